@@ -1,0 +1,1 @@
+"""Hydra configs, read as pkg://vintagelm.conf."""

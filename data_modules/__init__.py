@@ -1,0 +1,1 @@
+"""LightningDataModules that stream packed shards."""

@@ -1,0 +1,1 @@
+"""From raw historical archives to a trained, inspectable language model."""

@@ -1,0 +1,1 @@
+"""Snapshots: writing them, loading them and sampling from them."""
