@@ -1,0 +1,139 @@
+"""The user's text: plain files, JSON Lines and Parquet, packed or not, or a Hugging Face data set.
+
+Unlike a public archive, these can be mended, so damage stops the build.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic_core import from_json
+
+from vintagelm.corpus.archives import MAX_RECORD_BYTES, Stream, decode, encoding_of, parquet, unpacked
+from vintagelm.corpus.config import CorpusConfig
+from vintagelm.corpus.document import Document, Record, boundary
+from vintagelm.corpus.inputs import OWN_FORMATS, own_name
+from vintagelm.errors import UserError, require
+
+WHOLE_BYTES = 16 << 20  # a larger text file is a collection, and is read as many documents
+BLOCK = 1 << 20
+ROWS = 64
+
+
+def read(files: list[Path], config: CorpusConfig) -> Iterator[Record]:
+    if config.hub_name:
+        yield from _read_hub(config.hub_name, config)
+    for path in files:
+        with unpacked(path, OWN_FORMATS, own_name(path, config)) as members:
+            for name, stream in members:
+                if name.lower().endswith(".parquet"):
+                    yield from _read_parquet(name, stream, config)
+                else:
+                    yield from _read_text(name, stream)
+
+
+def _read_text(name: str, stream: Stream) -> Iterator[Record]:
+    head = stream.read(WHOLE_BYTES)
+    if len(head) < WHOLE_BYTES:
+        yield Record(name, head, len(head))
+        return
+    end = max(head.rfind(b"\n"), head.rfind(b" "), 0) or len(head)
+    encoding = encoding_of(name, head[: end + end % 2])  # whole characters, in UTF-16 too
+    text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, stream)), encoding)
+    line, rest = 1, ""
+    try:
+        while block := rest + text.read(BLOCK):
+            if _is_json_lines(name):
+                block += text.readline(MAX_RECORD_BYTES)
+                require(len(block) < MAX_RECORD_BYTES, f"{name} has a line over {MAX_RECORD_BYTES >> 20} MB. Split it.")
+            elif len(block) >= BLOCK:
+                end = boundary(block, len(block) - BLOCK, len(block))
+                block, rest = block[:end], block[end:]
+            else:
+                rest = ""
+            yield Record(name, (line, block), len(block))
+            line += block.count("\n") if _is_json_lines(name) else 1
+    except UnicodeDecodeError as error:
+        raise UserError(f"{name} starts as {encoding} but does not stay so. Save it as UTF-8.") from error
+
+
+class _Rewound(io.RawIOBase):
+    """A stream that cannot seek, with what was read from it put back."""
+
+    def __init__(self, head: bytes, rest: Stream) -> None:
+        self.head, self.rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self.head.readinto(buffer) or self.rest.readinto(buffer)
+
+
+def _read_parquet(name: str, stream: Stream, config: CorpusConfig) -> Iterator[Record]:
+    with parquet(name, stream, [config.text_field], "Set data.text_field.") as file:
+        columns = [column for column in file.schema_arrow.names if column in (config.text_field, "title", "year")]
+        for index, batch in enumerate(file.iter_batches(ROWS, columns=columns)):
+            yield Record(name, (index * ROWS + 1, batch.to_pylist()), batch.nbytes)
+
+
+def _read_hub(name: str, config: CorpusConfig) -> Iterator[Record]:
+    import datasets
+
+    repository, _, revision = name.partition("@")
+    try:
+        rows = datasets.load_dataset(
+            repository, config.subset, split="train", revision=revision or None, streaming=True
+        )
+        for number, row in enumerate(rows, 1):
+            text = _text_of(row, f"{name}, row {number}", config)
+            slim = {config.text_field: text, "title": row.get("title"), "year": row.get("year")}
+            yield Record(name, (number, [slim]), len(text))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UserError(f"Cannot read data.path={config.path}: {error}") from error
+
+
+def _is_json_lines(name: str) -> bool:
+    return name.lower().endswith((".jsonl", ".ndjson"))
+
+
+def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
+    name, whole = record.name, isinstance(record.content, bytes)
+    first, content = (1, decode(name, record.content)) if whole else record.content
+    if isinstance(content, list):
+        yield from _from_rows(name, "row", enumerate(content, first), config)
+    elif _is_json_lines(name):
+        yield from _from_rows(name, "line", _json_rows(name, content, first), config)
+    elif content.strip():
+        yield Document(name if whole else f"{name}:{first}", content, title=PurePosixPath(name).stem)
+
+
+def _json_rows(name: str, text: str, first: int) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text.split("\n"), first):
+        if line := line.lstrip("\ufeff").strip():
+            try:
+                yield number, from_json(line, cache_strings="keys")
+            except ValueError as error:
+                cause = str(error).replace(" line 1 column", " column")
+                raise UserError(f"{name}, line {number} is not JSON ({cause}). Mend or delete the line.") from error
+
+
+def _from_rows(name: str, unit: str, rows: Iterable[tuple[int, Any]], config: CorpusConfig) -> Iterator[Document]:
+    for number, row in rows:
+        text = _text_of(row, f"{name}, {unit} {number}", config)
+        if text.strip():
+            year = re.search(r"\d{4}", str(row["year"])) if row.get("year") else None
+            yield Document(f"{name}:{number}", text, str(row.get("title") or ""), int(year[0]) if year else None)
+
+
+def _text_of(row: Any, place: str, config: CorpusConfig) -> str:
+    key = config.text_field
+    if not isinstance(row, dict):
+        raise UserError(f'{place} is not an object. Write one document a line, as {{"{key}": "..."}}.')
+    if key not in row:
+        raise UserError(f"{place} has no field {key!r}, only {', '.join(row) or 'none'}. Set data.text_field.")
+    if not isinstance(row[key], str | None):
+        raise UserError(f"{place}: {key!r} holds {type(row[key]).__name__}, not text. Set data.text_field.")
+    return (row[key] or "").replace("\r\n", "\n")
