@@ -1,54 +1,195 @@
 """The second pass: with every part known, drop duplicates, split, and write the corpus."""
 
+import json
+import logging
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tqdm import tqdm
 
-from vintagelm.corpus.build import MANIFEST, VERSION
+from vintagelm.corpus.card import MANIFEST, VERSION, summarise, tally, write_card
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.document import boundary, pieces
-from vintagelm.corpus.parts import write_parts
+from vintagelm.corpus.duplicates import SLOTS, find_duplicates
+from vintagelm.corpus.inputs import not_present
+from vintagelm.corpus.parts import write_all_parts
+from vintagelm.corpus.sources import OWN, SOURCES
 from vintagelm.corpus.split import hold_out
+from vintagelm.corpus.workers import run_all
 from vintagelm.errors import require
 from vintagelm.files import atomic, write_json
 
+log = logging.getLogger(__name__)
 MAX_CHARACTERS = 2_000_000
+PARTS_A_FILE = 16
 DOCUMENTS = pa.schema(
-    {
-        "id": pa.string(),
-        "source": pa.string(),
-        "title": pa.string(),
-        "year": pa.int32(),
-        "split": pa.string(),
-        "text": pa.string(),
-    }
+    dict.fromkeys(["id", "source", "title"], pa.string())
+    | {"year": pa.int32(), "split": pa.string(), "text": pa.string()}
 )
+REJECTED = pa.schema(
+    {"year": pa.int32()} | dict.fromkeys(["id", "source", "title", "reason", "detail", "text"], pa.string())
+)
+INDEX = ["year", "reason", "key", "characters_in", "characters"]
+
+
+class Verdicts:
+    """What the whole corpus decides about each row of one source's parts."""
+
+    def __init__(self, parts: list[Path]) -> None:
+        tables = [pq.ParquetFile(part).read(INDEX) for part in parts]
+        self.parts = parts
+        self.starts = np.cumsum([0, *map(len, tables)])
+        self.index = pa.concat_tables(tables)
+        self.kept = self.index["reason"].is_null().to_numpy().copy()
+        self.characters = self.index["characters"].to_numpy()
+        self.free = np.ones(len(self.index), bool)  # of overlap with other documents
+        self.held_out = np.zeros(len(self.index), np.int64)  # characters at its end
+        self.duplicates: dict[int, str] = {}  # row -> of what
 
 
 def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, settings: dict[str, Any]) -> None:
-    write_parts(config, inputs, folder / "parts")
+    absent = {source: not_present(source, files, config) for source, files in inputs.items()}
+    for source, names in absent.items():
+        if names:
+            log.warning("%s is built from the files in its folder, which lacks %s.", source, ", ".join(names))
+    write_all_parts(config, inputs, folder / "parts")
+    sources = {}
     for source in inputs:
         parts = sorted((folder / "parts").glob(f"{source}-*"))
-        index = pa.concat_tables(pq.ParquetFile(part).read(["key", "characters"]) for part in parts)
-        require(len(index), f"{source} holds no text.")
-        sizes = index["characters"].to_numpy()
-        tails = iter(hold_out(index["key"].to_numpy(), sizes, np.ones(len(sizes), bool), config.validation_share))
-        for part in parts:
-            rows = []
-            for row, tail in zip(pq.ParquetFile(part).read().to_pylist(), tails, strict=False):
-                text = row["text"]
-                cut = len(text) - tail
-                cut = boundary(text, max(cut - tail, 0), cut) if cut and tail else cut
-                halves = {"train": text[:cut], "validation": text[cut:]}
-                cuts = [(s, p) for s, half in halves.items() if half for p in pieces(half, MAX_CHARACTERS)]
-                for number, (split, piece) in enumerate(cuts, 1):
-                    name = row["id"] + (f"#{number}" if number > 1 else "")
-                    rows.append({**row, "id": name, "source": source, "split": split, "text": piece})
-            with atomic(folder / "documents" / part.name) as partial:
-                pq.write_table(pa.Table.from_pylist(rows, DOCUMENTS), partial, compression="zstd")
-    write_json(folder / MANIFEST, {"settings": settings}, VERSION)
+        require(any(pq.read_metadata(part).num_rows for part in parts), f"{_place(source, config)} holds no text.")
+        sources[source] = Verdicts(parts)
+    if config.clean and any(verdicts.kept.any() for verdicts in sources.values()):
+        _mark_duplicates(sources)
+    counts = {}
+    for source, verdicts in sources.items():
+        kept = verdicts.kept
+        if kept.any():
+            keys, sizes = verdicts.index["key"].to_numpy()[kept], verdicts.characters[kept]
+            verdicts.held_out[kept] = hold_out(keys, sizes, verdicts.free[kept], config.validation_share)
+        counts[source] = tally(verdicts.index, kept, verdicts.held_out) | {"files_absent": absent[source]}
+    jobs = [job for source, verdicts in sources.items() for job in _jobs(source, verdicts, folder)]
+    workers = config.workers if len(jobs) > 8 else 1  # a few files are written before workers could start
+    with atomic(folder / "audit.jsonl") as partial, partial.open("w", encoding="utf-8") as audit:
+        for lines in tqdm(run_all(_write_file, jobs, workers), "Writing", len(jobs), leave=False, disable=None):
+            audit.writelines(lines)
+    for source, count in counts.items():
+        log.info("%s: %s", source, summarise(count))
+        require(
+            count["documents_out"] or set(count["rejected"]) == {"duplicate"},
+            f"Nothing is left of {_place(source, config)}: {summarise(count)} See {folder / 'rejected'}. "
+            + (_OWN_FIXES if source == OWN else "Change data.cutoff, or leave it out of data.sources."),
+        )
+    manifest = {"settings": settings, "sources": counts}
+    write_card(folder, manifest)
+    write_json(folder / MANIFEST, manifest, VERSION)
     shutil.rmtree(folder / "parts")
+
+
+_OWN_FIXES = "data.own_year dates undated books, data.english_only=false keeps other languages, data=text keeps all."
+
+
+def _place(source: str, config: CorpusConfig) -> str:
+    return f"data.path={config.path}" if source == OWN else source
+
+
+def _mark_duplicates(sources: dict[str, Verdicts]) -> None:
+    places = [(source, int(row)) for source, verdicts in sources.items() for row in np.flatnonzero(verdicts.kept)]
+    # Transcriptions before scans, then the longest.
+    order = sorted(
+        range(len(places)),
+        key=lambda i: (SOURCES[places[i][0]].scanned, -sources[places[i][0]].characters[places[i][1]]),
+    )
+    ranks = iter(np.argsort(order))
+    signatures, shingles = np.empty((len(places), SLOTS), "<u4"), np.empty(len(places), np.int64)
+    ids = [""] * len(places)
+    for part in (part for verdicts in sources.values() for part in verdicts.parts):
+        for row in pq.ParquetFile(part).read(["id", "shingles", "signature"]).drop_null().to_pylist():
+            rank = next(ranks)
+            ids[rank], shingles[rank], signatures[rank] = (
+                row["id"],
+                row["shingles"],
+                np.frombuffer(row["signature"], "<u4"),
+            )
+    duplicates, overlapping = find_duplicates(signatures, shingles)
+    for rank in overlapping:
+        source, row = places[order[rank]]
+        sources[source].free[row] = False
+    for rank, (original, share) in duplicates.items():
+        source, row = places[order[rank]]
+        sources[source].kept[row] = False
+        sources[source].duplicates[row] = f"of {ids[original]}, which holds about {share:.0%} of it"
+
+
+def _jobs(source: str, verdicts: Verdicts, folder: Path) -> Iterator[tuple[Any, ...]]:
+    for first in range(0, len(verdicts.parts), PARTS_A_FILE):
+        parts = verdicts.parts[first : first + PARTS_A_FILE]
+        start, end = verdicts.starts[first], verdicts.starts[first + len(parts)]
+        rows = (np.flatnonzero(~verdicts.kept[start:end]) + start).tolist()
+        duplicates = {row - start: verdicts.duplicates[row] for row in rows if row in verdicts.duplicates}
+        name = f"{source}-{first // PARTS_A_FILE:05}.parquet"
+        yield (
+            source,
+            parts,
+            verdicts.held_out[start:end],
+            duplicates,
+            folder / "documents" / name,
+            folder / "rejected" / name,
+        )
+
+
+def _write_file(
+    source: str, parts: list[Path], held_out: np.ndarray, duplicates: dict[int, str], documents: Path, rejected: Path
+) -> list[str]:
+    """Write a file of documents and one of rejects, and return their lines of the audit."""
+    audit, position = [], 0
+    with (
+        atomic(documents) as documents_partial,
+        atomic(rejected) as rejected_partial,
+        _writer(documents_partial, DOCUMENTS) as kept_file,
+        _writer(rejected_partial, REJECTED) as rejected_file,
+    ):
+        for part in parts:
+            kept, dropped = [], []
+            for row in (
+                pq.ParquetFile(part).read(["id", "title", "year", "text", "reason", "detail", "audit"]).to_pylist()
+            ):
+                row["source"] = source
+                if position in duplicates:
+                    row |= {"reason": "duplicate", "detail": duplicates[position]}
+                if row["reason"]:
+                    dropped.append(row)
+                else:
+                    kept += _split(row, int(held_out[position]))
+                    notes = json.loads(row["audit"]) if row["audit"] else []
+                    audit += [json.dumps({"id": row["id"], **note}, ensure_ascii=False) + "\n" for note in notes]
+                position += 1
+            for file, rows in ((kept_file, kept), (rejected_file, dropped)):
+                if rows:
+                    file.write_table(pa.Table.from_pylist(rows, file.schema))
+    for path in (documents, rejected):
+        if not pq.read_metadata(path).num_rows:
+            path.unlink()
+    return audit
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        path, schema, compression="zstd", use_dictionary=["source", "split"], write_statistics=False
+    )
+
+
+def _split(row: dict[str, Any], held_out: int) -> Iterator[dict[str, Any]]:
+    """A work as rows of bounded size. Those after the first have `#2`, `#3`... after the id."""
+    text, number = row["text"], 0
+    cut = len(text) - held_out
+    if cut and held_out:
+        cut = boundary(text, max(cut - held_out, 0), cut)
+    for split, half in (("train", text[:cut]), ("validation", text[cut:])):
+        for piece in pieces(half, MAX_CHARACTERS) if half else ():
+            number += 1
+            yield row | {"id": row["id"] + (f"#{number}" if number > 1 else ""), "split": split, "text": piece}

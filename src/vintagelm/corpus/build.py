@@ -3,13 +3,12 @@
 from dataclasses import fields
 from pathlib import Path
 
+from vintagelm.corpus.card import MANIFEST, VERSION
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.inputs import content_digests, find_inputs
 from vintagelm.files import fingerprint, read_json
 
-MANIFEST = "corpus.json"
-VERSION = 1
-RULES = 1  # raise it when the same input would give other documents
+RULES = 2  # raise it when the same input would give other documents
 # Where the files lie and who does the work change nothing in the result.
 INCIDENTAL = {"path", "raw", "sources", "commercial", "downloads", "workers", "nodes", "slurm"}
 

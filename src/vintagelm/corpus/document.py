@@ -1,5 +1,6 @@
 """What passes between the steps of a build."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +24,8 @@ class Document:
     text: str
     title: str = ""
     year: int | None = None
+    evidence: str = ""  # for the year
+    doubtful: bool = False  # the year rests on front matter alone, so later years in the text overturn it
     reason: str | None = None  # why it was rejected, one of a few phrases that the data card counts
     detail: str = ""
     audit: list[dict[str, str]] = field(default_factory=list)
@@ -37,6 +40,17 @@ class Document:
         """The first reason stands."""
         if self.reason is None:
             self.reason, self.detail = reason, detail
+
+
+def damaged(name: str, error: Exception) -> Document:
+    """What stands for a record that could not be read, so that it is reported and counted."""
+    return Document(name, "", reason="damaged", detail=str(error))
+
+
+def year_in(date: object) -> int | None:
+    """The year of 1856, "1856-03-01", "18560301", "3/1/1856" or a date object."""
+    match = re.search(r"(?<!\d)(?:1\d|20)\d\d", str(date))
+    return int(match[0]) if match else None
 
 
 def boundary(text: str, start: int, end: int) -> int:

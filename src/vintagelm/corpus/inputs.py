@@ -34,6 +34,12 @@ def find_inputs(config: CorpusConfig, data_dir: Path) -> dict[str, list[Path]]:
     return {name: inputs[name] for name in config.chosen}
 
 
+def not_present(name: str, files: list[Path], config: CorpusConfig) -> list[str]:
+    """The published files that a folder filled by hand lacks."""
+    stems = {file.name.split(".")[0].lower() for file in files}
+    return [entry.file for entry in config.downloads.get(name, ()) if entry.file.split(".")[0].lower() not in stems]
+
+
 def source_folder(name: str, config: CorpusConfig) -> Path:
     return Path(config.raw or "").expanduser() / name
 

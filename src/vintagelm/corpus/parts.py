@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -12,7 +14,10 @@ from tqdm import tqdm
 
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.document import Document, Record
+from vintagelm.corpus.duplicates import sign
+from vintagelm.corpus.screening import screen
 from vintagelm.corpus.workers import run_all
+from vintagelm.errors import UserError, require
 from vintagelm.files import atomic
 
 PART_BYTES = 4 << 20
@@ -32,6 +37,37 @@ SCHEMA = pa.schema(
         "signature": pa.binary(),
     }
 )
+
+
+def write_all_parts(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path) -> None:
+    if config.nodes == 1:
+        write_parts(config, inputs, folder)
+        return
+    require(find_spec("submitit"), "data.nodes needs submitit: pip install 'vintagelm[cluster]'.")
+    import submitit
+
+    # Without SLURM, submitit runs the jobs as processes of this machine.
+    executor = submitit.AutoExecutor(folder.absolute() / "logs")
+    executor.update_parameters(**{"name": "vintagelm-corpus", "timeout_min": 240, **config.slurm})
+    jobs = executor.map_array(partial(_run_node, config, inputs, folder), range(config.nodes))
+    try:
+        for job in jobs:
+            if message := job.result():
+                raise UserError(message)
+    except submitit.core.utils.UncompletedJobError as error:
+        raise UserError(f"A job failed; its log is in {executor.folder}. Run the command again to go on.") from error
+    finally:
+        for job in jobs:
+            if not job.done():
+                job.cancel(check=False)
+
+
+def _run_node(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, node: int) -> str | None:
+    try:
+        write_parts(config, inputs, folder, node)
+    except UserError as error:  # submitit would turn it into a traceback
+        return str(error)
+    return None
 
 
 def write_parts(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, node: int = 0) -> None:
@@ -68,15 +104,22 @@ def _batches(
 def _write_part(source: str, records: list[Record], config: CorpusConfig, path: Path) -> int:
     parse = _reader(source).parse
     rows = [_row(source, document, config) for record in records for document in parse(record, config)]
-    with atomic(path) as partial:
+    with atomic(path) as target:
         table = pa.Table.from_pylist(rows, SCHEMA)
-        pq.write_table(table, partial, compression="lz4", use_dictionary=False, write_statistics=False)
+        pq.write_table(table, target, compression="lz4", use_dictionary=False, write_statistics=False)
     return sum(record.size for record in records)
 
 
 def _row(source: str, document: Document, config: CorpusConfig) -> dict[str, object]:
+    shingles, signature = 0, None
+    if config.clean:
+        screen(document, source, config)
+        if not document.reason:
+            shingles, signature = sign(document.text)
     return {
         **vars(document),
+        "shingles": shingles,
+        "signature": signature,
         "id": f"{source}/{document.name}",
         "audit": json.dumps(document.audit) if document.audit else None,
         "characters": len(document.text),

@@ -4,7 +4,6 @@ Unlike a public archive, these can be mended, so damage stops the build.
 """
 
 import io
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,8 +11,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from vintagelm.corpus.archives import MAX_RECORD_BYTES, Stream, decode, encoding_of, parquet, unpacked
+from vintagelm.corpus.boilerplate import editions
+from vintagelm.corpus.books import clean_book
 from vintagelm.corpus.config import CorpusConfig
-from vintagelm.corpus.document import Document, Record, boundary
+from vintagelm.corpus.document import Document, Record, boundary, year_in
 from vintagelm.corpus.inputs import OWN_FORMATS, own_name
 from vintagelm.errors import UserError, require
 
@@ -100,6 +101,19 @@ def _is_json_lines(name: str) -> bool:
 
 
 def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
+    for document in _documents(record, config):
+        if not config.clean:
+            yield document
+            continue
+        found = editions(document.text)
+        for number, edition in enumerate(found, 1):
+            book = document if len(found) == 1 else Document(f"{document.name}/{number}", edition.body)
+            clean_book(book, edition, [])
+            book.year = book.year or config.own_year
+            yield book
+
+
+def _documents(record: Record, config: CorpusConfig) -> Iterator[Document]:
     name, whole = record.name, isinstance(record.content, bytes)
     first, content = (1, decode(name, record.content)) if whole else record.content
     if isinstance(content, list):
@@ -124,8 +138,7 @@ def _from_rows(name: str, unit: str, rows: Iterable[tuple[int, Any]], config: Co
     for number, row in rows:
         text = _text_of(row, f"{name}, {unit} {number}", config)
         if text.strip():
-            year = re.search(r"\d{4}", str(row["year"])) if row.get("year") else None
-            yield Document(f"{name}:{number}", text, str(row.get("title") or ""), int(year[0]) if year else None)
+            yield Document(f"{name}:{number}", text, str(row.get("title") or ""), year_in(row.get("year")))
 
 
 def _text_of(row: Any, place: str, config: CorpusConfig) -> str:

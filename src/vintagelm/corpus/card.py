@@ -1,0 +1,88 @@
+"""The data card: what went into a corpus, what came out, and why."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from vintagelm.corpus.sources import SOURCES
+from vintagelm.files import write_text
+
+MANIFEST = "corpus.json"
+CARD = "card.md"
+VERSION = 1
+
+
+def tally(index: Any, kept: Any, held_out: Any) -> dict[str, Any]:
+    """One source's counts, from the Arrow index of its rows and the arrays that say what became of them."""
+    characters = index["characters"].to_numpy()
+    reasons: dict[str, Counter[str]] = {}
+    for row in index.filter(~kept).to_pylist():
+        reasons.setdefault(row["reason"] or "duplicate", Counter()).update(documents=1, characters=row["characters_in"])
+    decades: Counter[str] = Counter()
+    for row in index.filter(kept).group_by("year").aggregate([("characters", "sum")]).to_pylist():
+        year = row["year"]
+        decades["undated" if year is None else "0-1499" if year < 1500 else f"{year // 10}0s"] += row["characters_sum"]
+    return {
+        "documents_in": len(index),
+        "documents_out": int(kept.sum()),
+        "characters_in": int(index["characters_in"].to_numpy().sum()),
+        "characters_out": int(characters[kept].sum()),
+        "validation_documents": int((held_out > 0).sum()),
+        "rejected": dict(sorted(reasons.items())),
+        "characters_by_decade": dict(sorted(decades.items())),
+    }
+
+
+def summarise(count: dict[str, Any]) -> str:
+    reasons = "; ".join(f"{reason}: {lost['documents']:,}" for reason, lost in count["rejected"].items())
+    return (
+        f"kept {count['documents_out']:,} of {count['documents_in']:,} documents{f' ({reasons})' if reasons else ''}."
+    )
+
+
+def write_card(folder: Path, manifest: dict[str, Any], tokens: dict[str, int] | None = None) -> None:
+    """`tokens`, by source, are known once the corpus has been tokenized."""
+    sources, settings = manifest["sources"], manifest["settings"]
+    lines = ["# Data card", ""]
+    if settings["cutoff"]:
+        lines += [f"Text from before {settings['cutoff']}, by the rule `{settings['cutoff_rule']}`.", ""]
+    for name, count in sources.items():
+        if not SOURCES[name].commercial:
+            lines += [f"**{name} is for non-commercial use only.** `data.commercial=true` leaves it out.", ""]
+        if count["files_absent"]:
+            lines += [f"**{name} may be incomplete:** its folder lacked {', '.join(count['files_absent'])}.", ""]
+    sizes = []
+    for name, count in sources.items():
+        row = [name, *(count[f"{unit}_{side}"] for unit in ("documents", "characters") for side in ("in", "out"))]
+        if tokens:
+            out = tokens.get(name, 0)
+            row += [round(out * count["characters_in"] / count["characters_out"]) if out else "", out]
+        sizes.append([*row, count["validation_documents"], SOURCES[name].licence])
+    columns = [
+        "source",
+        "documents in",
+        "out",
+        "characters in",
+        "out",
+        *(["tokens in (estimate)", "out"] if tokens else []),
+    ]
+    lines += _table([*columns, "validation documents", "licence"], sizes)
+    reasons = [
+        [name, reason, lost["documents"], lost["characters"]]
+        for name, count in sources.items()
+        for reason, lost in count["rejected"].items()
+    ]
+    if reasons:
+        lines += ["## Rejected", "", "Each is in `rejected/`, with its reason and text.", ""]
+        lines += _table(["source", "reason", "documents", "characters"], reasons)
+    decades = sorted({decade for count in sources.values() for decade in count["characters_by_decade"]})
+    rows = [
+        [decade, *(count["characters_by_decade"].get(decade, "") for count in sources.values())] for decade in decades
+    ]
+    lines += ["## Characters by decade", "", "A work counts in the latest year that its evidence allows.", ""]
+    write_text(folder / CARD, "\n".join([*lines, *_table(["decade", *sources], rows)]))
+
+
+def _table(columns: list[str], rows: list[list[Any]]) -> list[str]:
+    cells = [columns, ["---"] * len(columns), *([f"{c:,}" if isinstance(c, int) else c for c in row] for row in rows)]
+    return [*(f"| {' | '.join(row)} |" for row in cells), ""]
