@@ -8,3 +8,10 @@ class UserError(Exception):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def require_positive(settings: object, group: str, *keys: str) -> None:
+    """Each of these settings must be a finite number above zero, or unset."""
+    for key in keys:
+        value = getattr(settings, key)
+        require(value is None or 0 < value < float("inf"), f"{group}.{key} must be above zero, not {value}.")

@@ -1,0 +1,97 @@
+"""Snapshots are stock Hugging Face model folders. This writes them, and loads them or any compatible model."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from vintagelm.errors import UserError, require
+from vintagelm.files import atomic, file_digest, write_json
+from vintagelm.inference.stock import from_stock_config, from_stock_weights, to_stock_config, to_stock_weights
+from vintagelm.model.config import ModelConfig
+from vintagelm.model.decoder import Decoder
+from vintagelm.tokens.tokenizer import Codec
+from vintagelm.training.run import Run
+
+VERSION = 1
+RECORD = "snapshot.json"
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    decoder: Decoder
+    codec: Codec
+    folder: Path
+
+
+def write_snapshot(
+    target: Path, config: ModelConfig, weights: dict[str, Tensor], codec: Codec, record: dict[str, Any]
+) -> None:
+    """`record` says where in its run the snapshot was taken; checksums are added to it."""
+    dtype = str(next(iter(weights.values())).dtype).removeprefix("torch.")
+    described = {
+        "config.json": to_stock_config(config, codec.end_id) | {"dtype": dtype, "torch_dtype": dtype},
+        "generation_config.json": {"eos_token_id": codec.end_id, "pad_token_id": codec.end_id},
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",  # a model's own class would rebuild the pipeline
+            "eos_token": codec.end_token,
+            "model_max_length": config.context,
+            "model_input_names": ["input_ids", "attention_mask"],
+            "clean_up_tokenization_spaces": False,
+        },
+    }
+    with atomic(target) as folder:
+        folder.mkdir()
+        for name, content in described.items():
+            (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        (folder / "tokenizer.json").write_text(codec.tokenizer.to_str(), encoding="utf-8")
+        save_file(to_stock_weights(weights, config), folder / "model.safetensors", metadata={"format": "pt"})
+        digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+        write_json(folder / RECORD, record | {"xxh128": digests}, VERSION)
+
+
+def find_model(name: str) -> Path:
+    """The model folder that `name` stands for: a run's newest snapshot, a folder, or a model on the Hub."""
+    path = Path(name).expanduser()
+    if (path / "config.json").is_file():
+        return path
+    if path.exists():
+        snapshots = Run(path).snapshots()
+        require(snapshots, f"{path} is neither a model folder nor a run with a snapshot.")
+        return snapshots[max(snapshots)]
+
+    from huggingface_hub import snapshot_download
+
+    missing = f"{name} does not exist. Name a run directory, a snapshot, or a Hugging Face model as owner/name."
+    require(name.count("/") == 1 and not path.parent.exists(), missing)  # a mistyped path is not sent to the Hub
+    try:
+        patterns = ["config.json", "tokenizer.json", "model*.safetensors"]
+        return Path(snapshot_download(name, allow_patterns=patterns))
+    except Exception as error:  # the Hub client's errors have no common base
+        raise UserError(f"{missing} The Hub said: {str(error).splitlines()[0]}") from error
+
+
+def load_model(name: str, dtype: torch.dtype = torch.float32) -> LoadedModel:
+    folder = find_model(name)
+    files = sorted(folder.glob("model*.safetensors"))
+    require(files, f"{folder} has no safetensors weights. Pickled weights are not read, because they can run code.")
+    require((folder / "tokenizer.json").is_file(), f"{folder} has no tokenizer.json.")
+    try:
+        stock_config = json.loads((folder / "config.json").read_bytes())
+        stock = {key: weight for file in files for key, weight in load_file(file).items()}
+    except (ValueError, SafetensorError) as error:
+        raise UserError(f"The model in {folder} is damaged: {error}") from error
+
+    config = from_stock_config(stock_config)
+    with torch.device("meta"):
+        decoder = Decoder(config, dtype)
+    decoder.load_state_dict(from_stock_weights(stock, list(decoder.state_dict()), config), assign=True)
+
+    end = stock_config.get("eos_token_id")
+    codec = Codec.load(folder / "tokenizer.json", end[0] if isinstance(end, list) else end)
+    return LoadedModel(decoder.to(dtype).requires_grad_(False), codec, folder)

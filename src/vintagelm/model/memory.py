@@ -1,0 +1,68 @@
+"""How much memory a step takes, and how to split a batch so that it fits. Needs no torch."""
+
+import math
+from dataclasses import dataclass
+
+from vintagelm.errors import UserError
+from vintagelm.model.config import ModelConfig
+
+# More tokens in a pass than this gain nothing; on a CPU they fall out of its caches.
+PASS_TOKENS = {"cpu": 2048, "mps": 16_384, "cuda": 65_536}
+# Logits at once in the loss: enough for efficient products, few beside the model's activations.
+CHUNK_LOGITS = {"cpu": 2**23, "mps": 2**26, "cuda": 2**27}
+USABLE_SHARE = 0.85  # the rest is left to the driver, workspaces and fragmentation
+
+
+@dataclass(frozen=True)
+class Passes:
+    """One rank's share of a step: `count` passes of `rows` sequences, padded with sequences that count for nothing."""
+
+    count: int
+    rows: int
+    recomputed_blocks: int = 0
+
+
+def state_bytes(model: ModelConfig, shards: int = 1) -> int:
+    """Weights, gradients and two moments in fp32. Muon has one moment, and uses the other's room for its work."""
+    return 16 * model.parameters // shards
+
+
+def block_bytes(model: ModelConfig, item_bytes: int) -> int:
+    """What one uncompiled block keeps for the backward pass, per token. Compiling only lowers it."""
+    attention = (model.heads + model.key_heads) * model.head_width
+    values = 2 * model.width + 2 * attention + (4 if model.gated else 2) * model.mlp_width
+    normalised = 2 * model.width + model.qk_norm * attention
+    return values * item_bytes + 8 * normalised + 2 * model.width * (model.dropout > 0)
+
+
+def pass_bytes(model: ModelConfig, tokens: int, recomputed: int, item_bytes: int, device: str) -> int:
+    blocks = (model.layers - recomputed + 1) * block_bytes(model, item_bytes) + recomputed * model.width * item_bytes
+    loss = 12 * min(CHUNK_LOGITS[device], tokens * model.vocab_size) + 10 * model.vocab_size * model.width
+    cast_weights = item_bytes * model.block_matrix_parameters if item_bytes < 4 else 0
+    return tokens * blocks + loss + cast_weights
+
+
+def plan_passes(
+    model: ModelConfig, context: int, rows: int, asked: int | str, budget: float, item_bytes: int, device: str
+) -> Passes:
+    """Split a rank's `rows` into passes that fit in `budget` bytes, recomputing only as many blocks as it must."""
+
+    def fits(size: int, recomputed: int) -> bool:
+        return pass_bytes(model, size * context, recomputed, item_bytes, device) <= budget
+
+    if isinstance(asked, int):
+        largest = min(asked, rows)
+    else:
+        sizes = range(1, min(rows, PASS_TOKENS[device] // context) + 1)
+        largest = max((size for size in sizes if fits(size, 0)), default=1)
+        # Padding is wasted work, so a somewhat smaller size that divides the rows is better.
+        largest = min(range(largest, largest // 2, -1), key=lambda size: -rows % size)
+    count = math.ceil(rows / largest)
+    size = math.ceil(rows / count)
+    for recomputed in range(model.layers + 1):
+        if fits(size, recomputed):
+            return Passes(count, size, recomputed)
+    raise UserError(
+        f"A pass of {size} x {context} tokens does not fit in this device's memory beside the model. Lower "
+        "train.micro_batch_size or train.context, choose a smaller model, or use trainer.strategy=fsdp2 on more GPUs."
+    )
