@@ -1,0 +1,55 @@
+"""Text to shards: corpus, tokenizer, packed tokens. Each stage is made once and found again by its fingerprint."""
+
+import logging
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from vintagelm.corpus.build import build_corpus
+from vintagelm.corpus.config import CorpusConfig
+from vintagelm.errors import require
+from vintagelm.files import file_digest, fingerprint, write_text
+from vintagelm.tokens.shards import MANIFEST, TOKENIZER, VERSION, Shards
+from vintagelm.tokens.tokenizer import Codec, TokenizerConfig, make_codec
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(CorpusConfig):
+    weights: dict[str, float] = field(default_factory=dict)  # passes per epoch by source; 1 where not given
+    prepared: str | None = None  # a folder of shards, to train without the text
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for source, weight in self.weights.items():
+            require(0 <= weight <= 1000, f"data.weights.{source} must be between 0 and 1000, not {weight}.")
+
+
+def prepare(data: DataConfig, tokenizer: TokenizerConfig, data_dir: Path) -> Shards:
+    if data.prepared:
+        return Shards(Path(data.prepared).expanduser())
+    settings = asdict(tokenizer)
+    if tokenizer.path:
+        path = Path(tokenizer.path).expanduser()
+        Codec.load(path, tokenizer.end_token)  # a bad file is refused before the corpus is built
+        settings = {"file": file_digest(path), "end_token": tokenizer.end_token}
+
+    data_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(data_dir / ".lock"):  # of jobs that start together, one prepares and the others wait
+        corpus = build_corpus(data, data_dir)
+        folder = corpus / f"tokens-{fingerprint(VERSION, settings)}"
+        if not (folder / MANIFEST).exists():
+            _tokenize(sorted((corpus / "documents").glob("*.parquet")), tokenizer, folder)
+    return Shards(folder)
+
+
+def _tokenize(documents: list[Path], tokenizer: TokenizerConfig, folder: Path) -> None:
+    from vintagelm.tokens.writer import write_shards
+
+    if not (folder / TOKENIZER).exists():
+        log.info("Making the tokenizer.")
+        write_text(folder / TOKENIZER, make_codec(tokenizer, documents).tokenizer.to_str())
+    log.info("Tokenizing into %s.", folder)
+    write_shards(documents, Codec.load(folder / TOKENIZER, tokenizer.end_token), folder)
