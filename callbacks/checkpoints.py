@@ -1,0 +1,26 @@
+"""Saves the full state by steps, by the clock, on a stop and at the end."""
+
+import time
+from functools import partial
+
+from vintagelm.training import checkpoints
+from vintagelm.training.callback import StepCallback
+from vintagelm.training.module import LanguageModel
+
+
+class Checkpoints(StepCallback):
+    def on_start(self, model: LanguageModel) -> None:
+        self.saved_at = time.monotonic()
+
+    def on_step_end(self, model: LanguageModel) -> None:
+        config, run = model.job.config.checkpoint, model.job.run
+        model.writer.check()
+        periodic = config.every and model.step % config.every == 0
+        if model.worth_saving and (periodic or model.agreed or model.at_last_step):
+            state = model.copied_state()
+            if model.is_first:
+                model.writer.submit(run.checkpoint_path(model.step), partial(checkpoints.save, run, state, config.keep))
+            self.saved_at = time.monotonic()
+            model.requests.discard("checkpoint")
+        elif config.minutes and time.monotonic() - self.saved_at > 60 * config.minutes:
+            model.requests.add("checkpoint")  # clocks differ, so the ranks agree on it in the next step

@@ -1,0 +1,28 @@
+"""Stops all ranks at the next step boundary on SIGTERM, Ctrl-C or the time limit."""
+
+import signal
+import time
+
+from vintagelm.training.callback import StepCallback
+from vintagelm.training.module import LanguageModel
+
+
+class Stopping(StepCallback):
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+
+    def on_start(self, model: LanguageModel) -> None:
+        # These replace Lightning's handlers, which communicate from inside the handler, save nothing and exit with 0.
+        # SLURM sends SIGUSR1 ahead of a time limit when asked to.
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
+            signal.signal(number, lambda *_: model.requests.add("stop"))
+
+    def on_step_end(self, model: LanguageModel) -> None:
+        hours = model.job.config.train.max_hours
+        if hours and time.monotonic() - self.started > 3600 * hours:
+            model.requests.add("stop")
+        if model.outcome == "rollback" and "stop" in model.agreed:
+            model.end("stopped", save=False)  # the next start carries the rollback out
+        elif model.outcome == "finished" and "stop" in model.agreed and not model.at_last_step:
+            model.report(model.step, "stop", "Stopping as asked. The same command resumes.")
+            model.end("stopped", save=True)

@@ -1,0 +1,16 @@
+# They run in this order after each step: the curve is written before it is judged, and judged before it is saved.
+flops:
+  _target_: vintagelm.callbacks.flops.Flops
+record:
+  _target_: vintagelm.callbacks.record.Record
+progress:
+  _target_: vintagelm.callbacks.progress.Progress
+  log_seconds: 30  # between lines, when the output is not a terminal
+guard:
+  _target_: vintagelm.callbacks.guard.Guard
+stopping:
+  _target_: vintagelm.callbacks.stopping.Stopping
+snapshots:
+  _target_: vintagelm.callbacks.snapshots.Snapshots
+checkpoints:
+  _target_: vintagelm.callbacks.checkpoints.Checkpoints

@@ -1,0 +1,2 @@
+# The run directory is the only record.
+{}

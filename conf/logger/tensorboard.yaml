@@ -1,0 +1,2 @@
+tensorboard:
+  _target_: vintagelm.callbacks.mirrors.TensorBoard

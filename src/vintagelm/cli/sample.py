@@ -1,0 +1,44 @@
+from dataclasses import fields
+
+from vintagelm.cli import command_parser
+from vintagelm.errors import require
+from vintagelm.inference.config import Sampling
+
+HELP = {
+    "tokens": "most tokens to add",
+    "samples": "continuations, made in one batch",
+    "temperature": "0 always takes the likeliest token",
+    "top_k": "choose among this many tokens; 0 for all",
+    "top_p": "and among those that make up this much probability",
+    "seed": "the same seed gives the same text",
+}
+
+
+def main(arguments: list[str]) -> None:
+    parser = command_parser("sample", 'runs/quickstart --prompt "A class definition" --samples 3')
+    parser.add_argument("RUN", help="a run directory, one snapshot, or a Hugging Face model")
+    parser.add_argument("--prompt", default="", help="the text to continue (default: start a new document)")
+    for each in fields(Sampling):
+        flag, described = f"--{each.name.replace('_', '-')}", f"{HELP[each.name]} (default: %(default)s)"
+        parser.add_argument(flag, type=type(each.default), default=each.default, help=described)
+    parser.add_argument("--device", choices=["cpu", "cuda", "mps"], help="default: a GPU if there is one")
+    given = parser.parse_args(arguments)
+    settings = Sampling(**{name: getattr(given, name) for name in HELP})
+
+    import torch
+
+    from vintagelm.inference.sampling import stream_text
+    from vintagelm.inference.snapshot import load_model
+    from vintagelm.training.hardware import best_device, compute_dtype
+
+    device = torch.device(given.device) if given.device else best_device()
+    require(device.type in ("cpu", best_device().type), f"There is no {device} device here. Leave out --device.")
+    model = load_model(given.RUN, compute_dtype("auto", device))
+
+    # The first sample is shown as it grows, and the others of its batch after it.
+    texts = [given.prompt] * settings.samples
+    print(given.prompt, end="", flush=True)
+    for pieces in stream_text(model.decoder.to(device), model.codec, given.prompt, settings):
+        print(pieces[0], end="", flush=True)
+        texts = [text + piece for text, piece in zip(texts, pieces, strict=True)]
+    print("", *texts[1:], sep="\n\n-----\n\n")

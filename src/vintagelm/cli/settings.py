@@ -1,0 +1,94 @@
+"""From Hydra's command line to checked settings. A DictConfig goes no further than this file."""
+
+import difflib
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+from unittest import mock
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from vintagelm.errors import UserError, require
+from vintagelm.files import fingerprint
+from vintagelm.training.config import LENGTH_KEYS, PATH_KEYS, Config, flatten, is_free, parse_config
+
+# Values that are taken as typed. Hydra's grammar would refuse a tilde or an accent, and split at a comma.
+VERBATIM_KEYS = (*PATH_KEYS, "run_dir", "data_dir", "data.raw", "data.prepared", "init_from", "sample_prompt")
+LONGEST_NAME = 120
+
+
+@dataclass(frozen=True)
+class Request:
+    """One job of the command line. With -m there are several."""
+
+    overrides: list[str]
+    config: Config
+
+
+def read_settings(arguments: list[str]) -> list[Request]:
+    """Nothing, if Hydra has answered the command itself, as it does for --cfg."""
+    jobs: list[tuple[list[str], DictConfig]] = []
+
+    @hydra.main(config_path="pkg://vintagelm.conf", config_name="train", version_base="1.3")
+    def collect(composed: DictConfig) -> None:
+        jobs.append((list(HydraConfig.get().overrides.task), composed))
+
+    # Hydra reads sys.argv, and would print its errors itself.
+    argv = [sys.argv[0], *map(_quoted, arguments)]
+    try:
+        with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+            collect()
+        return [Request(overrides, _checked(composed, overrides)) for overrides, composed in jobs]
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise UserError(_explained(error)) from error
+
+
+def _quoted(argument: str) -> str:
+    key, _, value = argument.partition("=")
+    if key.lstrip("+") not in VERBATIM_KEYS or value == "null" or value.startswith(("'", '"', "${")):
+        return argument
+    escaped = re.sub(r"(\\*)('|$)", lambda match: 2 * match[1] + (match[2] and "\\'"), value)
+    return f"{key}='{escaped}'"
+
+
+def _checked(composed: DictConfig, overrides: list[str]) -> Config:
+    values: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    given = {key.lstrip("+"): value.strip("'\"") for key, _, value in (each.partition("=") for each in overrides)}
+    if lengths := {key for key in LENGTH_KEYS if given.get(f"train.{key}", "null") != "null"}:
+        values["train"] |= dict.fromkeys(set(LENGTH_KEYS) - lengths)
+    values["run_dir"] = values["run_dir"] or f"runs/{run_name(given)}"
+    require(values["data_dir"], "data_dir cannot be empty.")
+    return parse_config(values)
+
+
+def run_name(overrides: dict[str, str]) -> str:
+    """The experiment, then each override that changes the result, in alphabetical order."""
+    parts = [overrides.get("experiment", "run")]
+    for key, value in sorted(overrides.items()):
+        if key != "experiment" and not is_free(key):
+            parts.append(f"{key}={PurePath(value).name if key in VERBATIM_KEYS else value}")
+    name = re.sub(r"[^\w.=+-]", "-", "_".join(parts))
+    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 13]}_{fingerprint(parts)}"
+
+
+def _explained(error: Exception) -> str:
+    message = str(error).strip()
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
+    if not (unknown := re.match(r"Could not override '([^']+)'", message)):
+        return "The settings could not be read: " + " ".join(message.partition("\nSee http")[0].split("\n")[:4])
+    with hydra.initialize_config_module("vintagelm.conf", version_base="1.3"):
+        everything: Any = OmegaConf.to_container(hydra.compose("train", ["data=vintage", "logger=wandb"]))
+    close = difflib.get_close_matches(unknown[1], [*flatten(everything), *everything, "experiment"], n=1, cutoff=0.7)
+    if close == [unknown[1]] or unknown[1].startswith("data.weights."):
+        return f"This configuration has no {unknown[1]} yet. Add it with a plus: +{unknown[1]}=..."
+    hint = f"Did you mean {close[0]}?" if close else "`vintagelm train --cfg job` lists them all."
+    return f"There is no setting {unknown[1]}. {hint}"

@@ -1,0 +1,93 @@
+"""Everything that is fixed before the first step: settings, data, model shape and length. Needs no torch."""
+
+import math
+import os
+import shutil
+from dataclasses import replace
+from typing import Any
+
+from vintagelm.analysis.diagnosis import Expectations
+from vintagelm.errors import require
+from vintagelm.tokens.order import TrainingOrder, Window
+from vintagelm.tokens.shards import Shards
+from vintagelm.training.config import Config
+from vintagelm.training.recovery import Rollbacks
+from vintagelm.training.run import BRANCH, Run
+
+
+def embedding_rows(asked: int, tokens: int) -> int:
+    """A row for each of the tokenizer's tokens, padded for fast products, but not past a size that was asked for."""
+    padded = -(-tokens // 64) * 64
+    return min(asked, padded) if tokens <= asked else padded
+
+
+class Job:
+    def __init__(self, config: Config, shards: Shards) -> None:
+        self.config, self.shards, self.run = config, shards, Run(config.run_path)
+        self.model = replace(config.model, vocab_size=embedding_rows(config.model.vocab_size, shards.vocab_size))
+        self.order = TrainingOrder(shards, config.train.context, config.seed, config.data.weights)
+        train = config.train
+        self.epoch_steps = self.order.epoch_windows / train.batch_size
+        if train.tokens:
+            self.steps = math.ceil(train.tokens / train.step_tokens)
+        else:
+            self.steps = train.steps or math.ceil(round((train.epochs or 0) * self.epoch_steps, 6))
+
+    def flops(self, steps: int) -> int:
+        """6ND."""
+        return 6 * self.model.parameters * steps * self.config.train.step_tokens
+
+    def positions(self, step: int, rollbacks: Rollbacks) -> range:
+        """The places in the data order of a step's sequences, over all devices."""
+        size = self.config.train.batch_size
+        first = rollbacks.batch_number(step) * size
+        return range(first, first + size)
+
+    def documents(self, step: int, rollbacks: Rollbacks) -> list[dict[str, Any]]:
+        """The index rows of the documents in a step's batch."""
+        windows: list[Window] = [self.order.window(position) for position in self.positions(step, rollbacks)]
+        rows = []
+        for stream in self.order.streams:
+            if spans := [(start, self.order.context + 1) for each, start in windows if each is stream]:
+                rows += self.shards.documents(stream, spans)
+        return rows
+
+    def expectations(self, rollbacks: Rollbacks) -> Expectations:
+        return Expectations(
+            vocab_size=self.model.vocab_size,
+            steps=self.steps,
+            warmup_steps=self.config.optim.warmup_steps,
+            epoch_steps=self.epoch_steps,
+            pretrained=self.config.init_from is not None,
+            restarts={entry.step for entry in rollbacks.entries},
+        )
+
+    def record_data(self) -> None:
+        """Note which shards the run trains on, or refuse others than it began with."""
+        known = self.run.read("data").get("digest", self.shards.digest)
+        require(
+            known == self.shards.digest or not self.run.started(),
+            f"{self.run.path} was trained on other tokens: the text in data.path or the tokenizer has changed. "
+            f"Restore it, name the old shards with data.prepared=..., or {BRANCH}",
+        )
+        folder = self.shards.folder.resolve()
+        relative = os.path.relpath(folder, self.run.path.resolve())
+        self.run.write("data", {"digest": self.shards.digest, "path": str(folder), "path_from_run": relative})
+
+    def disk_bytes(self) -> int:
+        """The most that the run's checkpoints and snapshots will take."""
+        with_one_moment = self.model.block_matrix_parameters if self.config.optim.kind == "muon" else 0
+        checkpoint = 4 * (3 * self.model.parameters - with_one_moment)
+        checkpoints = self.config.checkpoint.keep + 3  # two kept for rollbacks, and one being written
+        snapshot = 2 * self.model.parameters + len(self.shards.codec.tokenizer.to_str())
+        return checkpoints * checkpoint + len(self.config.snapshots.steps(self.steps)) * snapshot
+
+    def require_disk_space(self) -> None:
+        stored = [*self.run.checkpoints().values(), *self.run.path.glob("snapshots/*/*")]
+        needed = self.disk_bytes() - sum(path.stat().st_size for path in stored)
+        free = shutil.disk_usage(self.run.path).free
+        require(
+            needed <= free,
+            f"This run needs {needed / 1e9:,.1f} GB more for checkpoints and snapshots, and {self.run.path} has "
+            f"{free / 1e9:,.1f} GB free. Free space, move run_dir, or raise snapshots.every.",
+        )

@@ -1,0 +1,212 @@
+"""The LightningModule. One Lightning batch is one optimizer step, so nothing can happen halfway through one."""
+
+import logging
+import math
+import time
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from vintagelm.model import memory
+from vintagelm.model.decoder import Decoder
+from vintagelm.model.loss import IGNORED
+from vintagelm.training import checkpoints, hardware
+from vintagelm.training.background import BackgroundWriter
+from vintagelm.training.job import Job
+from vintagelm.training.optimizer import MuonAdamW
+from vintagelm.training.recovery import Rollbacks
+from vintagelm.training.resume import rewind
+from vintagelm.training.run import Row
+from vintagelm.training.schedule import lr_factor
+from vintagelm.training.sharding import shard, shard_like, whole
+from vintagelm.training.validation import ValidationLoss
+
+log = logging.getLogger(__name__)
+
+REQUESTS = ("stop", "checkpoint")
+
+
+class Batch(NamedTuple):
+    """One rank's share of a step."""
+
+    step: int
+    inputs: Tensor  # (passes, rows, T)
+    targets: Tensor
+    dropout_seeds: list[list[int]]
+
+
+class LanguageModel(LightningModule):
+    """Callbacks read `job`, `step` and `row`, and speak through `report`, `requests` and `end`."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.job = job
+        self.decoder = Decoder(job.model)
+        self.validation_loss = ValidationLoss(job.shards.streams("validation"))
+        self.writer = BackgroundWriter()
+        self.step = 0
+        self.row: Row = {}  # the newest step's line of metrics.jsonl
+        self.events: list[Row] = []
+        self.requests: set[str] = set()  # what this rank asks for...
+        self.agreed: set[str] = set()  # ...and what any rank had asked for when the newest step was taken
+        self.outcome = "finished"
+        self.worth_saving = True
+        self.validating_step = False
+        self.train_seconds = 0.0
+
+    def setup(self, stage: str) -> None:
+        """Go back to the newest sound checkpoint, or to the start. Rank 0 chooses for all."""
+        self.step = self.trainer.strategy.broadcast(rewind(self.job.run, self.report) if self.is_first else 0)
+        self.rollbacks = Rollbacks.of(self.job.run)
+        self.history = self.job.run.metrics()[: self.step]
+        self._saved_moments = {}
+        if self.step:
+            state = checkpoints.load(self.job.run.checkpoint_path(self.step))
+            self.decoder.load_state_dict(state["weights"])
+            self._saved_moments, self.train_seconds = state["optimizer"], state["train_seconds"]
+        else:
+            self.decoder.initialise(self.job.config.seed)
+        self._fit_to_hardware()
+
+    def _fit_to_hardware(self) -> None:
+        config, trainer, device = self.job.config, self.trainer, self.trainer.strategy.root_device
+        dtype = self.decoder.compute_dtype = hardware.compute_dtype(config.precision, device)
+        self.sharded = config.trainer.strategy == "fsdp2" and trainer.world_size > 1
+        self.passes = trainer.strategy.broadcast(
+            memory.plan_passes(
+                self.job.model,
+                config.train.context,
+                rows=math.ceil(config.train.batch_size / trainer.world_size),
+                asked=config.train.micro_batch_size,
+                budget=memory.USABLE_SHARE * hardware.memory_bytes(device, trainer.num_devices)
+                - memory.state_bytes(self.job.model, trainer.world_size if self.sharded else 1),
+                item_bytes=dtype.itemsize,
+                device=device.type,
+            )
+        )
+        self.decoder.recomputed_blocks = self.passes.recomputed_blocks
+        self.compiled = False
+        if hardware.wants_compiling(config.compile, self.job.flops(self.job.steps), device):
+            log.info("Compiling. The result is kept for the next start.")
+            shape = self.passes.rows, config.train.context
+            self.compiled = hardware.compiling_works(self.job.model, *shape, dtype, device)
+
+    def configure_model(self) -> None:
+        if self.compiled:
+            self.decoder.compile_parts()
+        if self.sharded:
+            shard(self.decoder, self.device_mesh["data_parallel"])  # type: ignore[index]
+
+    def configure_optimizers(self) -> MuonAdamW:
+        self.optimizer = MuonAdamW(self.decoder, self.job.config.optim)
+        for name, weight in self.decoder.named_parameters():
+            for key, saved in self._saved_moments.pop(name, {}).items():
+                moment = shard_like(saved, weight) if saved.ndim else saved.to(weight.device)
+                self.optimizer.state[weight][key] = moment.clone()  # lets go of the mapped file
+        return self.optimizer
+
+    def on_train_start(self) -> None:
+        self._weights = list(self.decoder.parameters())
+        self._clock = time.perf_counter()
+
+    def training_step(self, batch: Batch) -> None:
+        config, world = self.job.config, self.trainer.world_size
+        loss = torch.zeros((), device=self.device)
+        for index, seeds in enumerate(batch.dropout_seeds):
+            with self._gradient_sync(index == self.passes.count - 1):
+                share = self.decoder(batch.inputs[index], batch.targets[index], seeds) / config.train.step_tokens
+                self.manual_backward(share * world)  # the ranks' gradients are averaged, and we want their sum
+            loss += share.detach()
+
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in self._weights if weight.grad is not None])
+        if config.optim.clip:
+            torch.nn.utils.clip_grads_with_norm_(self._weights, config.optim.clip, norm)
+        mean_loss, grad_norm = self._agree(loss, whole(norm))
+
+        self.step = batch.step
+        lr = config.optim.lr * lr_factor(config.optim, self.step, self.job.steps)
+        lr *= self.rollbacks.in_force(self.step).lr_scale
+        if math.isfinite(mean_loss) and math.isfinite(grad_norm):
+            self.optimizer.set_lr(lr)
+            self.optimizer.step()
+        self.optimizer.zero_grad()
+
+        self.row = {
+            "step": self.step,
+            "tokens": self.step * config.train.step_tokens,
+            "loss": mean_loss,
+            "lr": lr,
+            "grad_norm": grad_norm,
+            "tokens_per_s": round(config.train.step_tokens / self._lap(), 1),
+        }
+        # Lightning counts batches from the resume, so it is told step by step whether to validate.
+        self.validating_step = self.step % (config.validation.every or self.job.steps) == 0 or self.at_last_step
+        self.trainer.limit_val_batches = float(self.validating_step)
+
+    def _gradient_sync(self, last_pass: bool) -> AbstractContextManager[Any]:
+        """DDP reduces once a step. FSDP2 reduces at every pass, since waiting would mean whole gradients."""
+        block = getattr(self.trainer.strategy, "block_backward_sync", None)
+        return block() if block and not last_pass else nullcontext()
+
+    def _agree(self, loss: Tensor, norm: Tensor) -> tuple[float, float]:
+        """The step's one wait for the device. All ranks get the same numbers, so they make the same decisions."""
+        asked = torch.tensor([float(name in self.requests) for name in REQUESTS]).to(self.device, non_blocking=True)
+        mine = torch.cat([torch.stack([loss, norm * self.is_first]), asked])
+        total_loss, first_norm, *votes = self.trainer.strategy.reduce(mine, reduce_op="sum").tolist()
+        self.agreed = {name for name, count in zip(REQUESTS, votes, strict=True) if count}
+        return total_loss, first_norm
+
+    def _lap(self) -> float:
+        previous, self._clock = self._clock, time.perf_counter()
+        self.train_seconds += self._clock - previous
+        return self._clock - previous
+
+    def validation_step(self, batch: tuple[int, Tensor, Tensor]) -> None:
+        source, inputs, targets = batch
+        # Validation is too short to repay a second compilation.
+        with torch.compiler.set_stance("force_eager") if self.compiled else nullcontext():
+            self.validation_loss.update(source, self.decoder(inputs, targets), (targets != IGNORED).sum())
+
+    def on_validation_epoch_end(self) -> None:
+        self.row |= self.validation_loss.results()
+        self.validation_loss.reset()
+        if self.sharded:
+            self.decoder.reshard()  # type: ignore[operator]  # without a backward pass the root stays gathered
+        self._lap()
+
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the rank that writes."""
+        return self.trainer.is_global_zero
+
+    @property
+    def at_last_step(self) -> bool:
+        return self.step == self.job.steps
+
+    def report(self, step: int, kind: str, message: str, **details: Any) -> None:
+        if self.is_first:
+            log.warning("Step %d: %s", step, message)
+            self.events.append({"step": step, "kind": kind, "message": message, **details})
+            self.job.run.add_event(self.events[-1])
+
+    def end(self, outcome: str, save: bool = False) -> None:
+        """Leave the loop after this step: `stopped`, `diverged` or `rollback`. All ranks must call it together."""
+        self.outcome, self.worth_saving, self.trainer.should_stop = outcome, save, True
+
+    def copied_weights(self, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+        """Whole weights in host memory, on rank 0. All ranks must call it together."""
+        return self._copied(dict(self.decoder.named_parameters()), dtype)
+
+    def copied_state(self) -> dict[str, Any]:
+        """A checkpoint's content, on rank 0. All ranks must call it together."""
+        moments = {name: self._copied(self.optimizer.state[each]) for name, each in self.decoder.named_parameters()}
+        weights = self.copied_weights()
+        return {"step": self.step, "train_seconds": self.train_seconds, "weights": weights, "optimizer": moments}
+
+    def _copied(self, tensors: dict[str, Any], dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+        gathered = ((name, whole(tensor.detach())) for name, tensor in tensors.items())
+        return {name: tensor.to("cpu", dtype, copy=True) for name, tensor in gathered if self.is_first}

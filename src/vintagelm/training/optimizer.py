@@ -1,0 +1,96 @@
+"""Muon for the blocks' matrices and AdamW for the rest, as one optimizer."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from vintagelm.model.decoder import Decoder
+from vintagelm.training.config import OptimConfig
+from vintagelm.training.sharding import shard_like, whole
+
+# A quintic that drives every singular value to about 1 in five steps: the one torch.optim.Muon uses.
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+ITERATIONS = 5
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """For each matrix of a stack, roughly the nearest orthogonal one."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices  # the Gram matrix is then the small one
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    a, b, c = NEWTON_SCHULZ
+    for _ in range(ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if tall else x
+
+
+def orthogonalise_together(matrices: Tensor) -> Tensor:
+    """The same, with each rank doing its share of the stack."""
+    if not dist.is_initialized():
+        return orthogonalise(matrices)
+    share = -(-len(matrices) // dist.get_world_size())
+    mine = matrices[dist.get_rank() * share :][:share]
+    padded = matrices.new_zeros(share, *matrices.shape[1:])
+    padded[: len(mine)] = orthogonalise(mine)
+    results = matrices.new_empty(dist.get_world_size(), *padded.shape)
+    dist.all_gather(list(results), padded)
+    return results.flatten(0, 1)[: len(matrices)]
+
+
+class MuonAdamW(torch.optim.AdamW):
+    """Groups marked `muon` hold matrices of one shape. With optim=adamw there are none."""
+
+    def __init__(self, decoder: Decoder, config: OptimConfig) -> None:
+        self.momentum, self.compute_dtype = config.momentum, decoder.compute_dtype
+        muon = config.kind == "muon"
+        vectors, embeddings, matrices = [], [], defaultdict(list)
+        for name, weight in decoder.named_parameters():
+            if weight.ndim == 1:
+                vectors.append(weight)
+            elif name.startswith("blocks."):
+                matrices[weight.shape].append(weight)
+            else:
+                embeddings.append(weight)
+
+        def group(params: list[Any], ratio: float, decay: float, muon: bool = False) -> dict[str, Any]:
+            return {"params": params, "lr_ratio": ratio, "lr": config.lr * ratio, "weight_decay": decay, "muon": muon}
+
+        groups = [
+            group(vectors, config.vector_lr_ratio, 0.0),
+            group(embeddings, config.embedding_lr_ratio, config.weight_decay),
+            *(group(alike, 1.0, config.weight_decay, muon) for alike in matrices.values()),
+        ]
+        super().__init__(groups, betas=config.betas, fused=True)
+
+    def set_lr(self, lr: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = lr * group["lr_ratio"]
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure() if closure else None
+        for group in self.param_groups:
+            if group["muon"]:
+                self._muon_step(group["params"], group["lr"], group["weight_decay"])
+        super().step()  # passes over the matrices, whose gradients are gone by now
+        return loss
+
+    @torch.no_grad()
+    def _muon_step(self, weights: list[Any], lr: float, weight_decay: float) -> None:
+        gradients = [weight.grad for weight in weights]
+        for weight in weights:
+            weight.grad = None
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - self.momentum)
+        torch._foreach_lerp_(gradients, momenta, self.momentum)  # Nesterov's look-ahead
+
+        updates = orthogonalise_together(torch.stack([whole(each.to(self.compute_dtype)) for each in gradients]))
+        rows, columns = weights[0].shape
+        torch._foreach_mul_(weights, 1 - lr * weight_decay)
+        for weight, update in zip(weights, updates, strict=True):
+            weight.add_(shard_like(update, weight), alpha=-lr * max(1, rows / columns) ** 0.5)

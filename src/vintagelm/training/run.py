@@ -1,0 +1,131 @@
+"""The run directory: where its files lie, and reading and writing them. Needs no torch."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vintagelm.errors import UserError, require
+from vintagelm.files import check_version, read_json, write_json, write_text
+from vintagelm.training.config import PATH_KEYS, Config, flatten, is_free, parse_config
+
+VERSION = 1  # of the directory as a whole, the JSON Lines files included
+
+Row = dict[str, Any]
+
+
+def json_lines(rows: Iterable[Row]) -> str:
+    """JSON has no NaN or infinity, so they are stored as null."""
+    finite = ({k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in r.items()} for r in rows)
+    return "".join(json.dumps(row) + "\n" for row in finite)
+
+
+def read_json_lines(path: Path) -> list[Row]:
+    """Every complete line. What follows the last newline is being written, or was cut off by a kill."""
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(json.loads(line))
+        except ValueError as error:
+            raise UserError(
+                f"Line {number} of {path} is damaged. Restore the file, or delete from there on."
+            ) from error
+    return rows
+
+
+def step_name(step: int) -> str:
+    return f"step-{step:06d}"
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @property
+    def metrics_path(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"{step_name(step)}.pt"
+
+    def snapshot_path(self, step: int) -> Path:
+        return self.path / "snapshots" / step_name(step)
+
+    def checkpoints(self) -> dict[int, Path]:
+        return self._by_step("checkpoints", r"step-(\d+)\.pt")
+
+    def snapshots(self) -> dict[int, Path]:
+        return self._by_step("snapshots", r"step-(\d+)")
+
+    def _by_step(self, folder: str, pattern: str) -> dict[int, Path]:
+        paths = (self.path / folder).glob("step-*")
+        return dict(sorted((int(match[1]), path) for path in paths if (match := re.fullmatch(pattern, path.name))))
+
+    def metrics(self) -> list[Row]:
+        return read_json_lines(self.metrics_path)
+
+    def add_metrics(self, row: Row) -> None:
+        with self.metrics_path.open("a", encoding="utf-8") as file:
+            file.write(json_lines([row]))
+
+    def events(self) -> list[Row]:
+        return read_json_lines(self.path / "events.jsonl")
+
+    def add_event(self, event: Row) -> None:
+        """Steps that are replayed after a resume or a rollback do not record their findings twice."""
+        events = self.events()
+        if event not in events or event["kind"] in ("resume", "stop"):
+            write_text(self.path / "events.jsonl", json_lines([*events, event]))
+
+    def read(self, name: str) -> dict[str, Any]:
+        """One of the run's JSON files, or nothing if it has not been written yet."""
+        path = self.path / f"{name}.json"
+        return read_json(path, VERSION) if path.exists() else {}
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        write_json(self.path / f"{name}.json", content, VERSION)
+
+    def summary(self) -> dict[str, Any]:
+        return self.read("summary")
+
+    def config(self) -> Config:
+        path = self.path / "config.yaml"
+        require(path.is_file(), f"{self.path} is not a run directory: it has no config.yaml.")
+        try:
+            values = yaml.safe_load(path.read_bytes())
+            version = values.pop("version")
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged or was not written by vintagelm. Choose another run_dir.") from error
+        check_version(path, version, VERSION)
+        return parse_config(values)
+
+    def save_config(self, config: Config) -> None:
+        values = {"version": VERSION, **config.plain()}
+        write_text(self.path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+    def require_same_result(self, config: Config) -> None:
+        """Refuse to go on with settings that would have given other steps than those already taken."""
+        if not (self.path / "config.yaml").exists():
+            return
+        old, new = flatten(self.config().plain()), flatten(config.plain())
+        changes = [
+            f"{key} was {old.get(key)} and is now {new.get(key)}"
+            for key in sorted(old.keys() | new.keys())
+            if old.get(key) != new.get(key) and not is_free(key) and key not in PATH_KEYS
+        ]
+        require(
+            not changes or not self.started(),
+            f"{self.path} holds a run with other settings: {'; '.join(changes)}. Put them back to go on, or {BRANCH}",
+        )
+
+    def started(self) -> bool:
+        return self.metrics_path.exists() or bool(self.snapshots())
+
+
+BRANCH = "branch: give a new run_dir=..., with init_from=<this run> to start from its weights."

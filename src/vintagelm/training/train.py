@@ -1,0 +1,61 @@
+"""The `train` command's work: start a run, resume it, or say that it is done."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from filelock import FileLock, Timeout
+
+from vintagelm.errors import UserError, require
+from vintagelm.prepare import prepare
+from vintagelm.training.config import Config
+from vintagelm.training.job import Job
+from vintagelm.training.ranks import is_first_rank, tie_ranks_to_first
+from vintagelm.training.recovery import Rollbacks
+from vintagelm.training.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Config) -> str:
+    """Returns `finished`, `stopped`, `diverged`, or `already finished`."""
+    run = Run(config.run_path)
+    tie_ranks_to_first()
+    with _exclusive(run) if is_first_rank() else nullcontext():
+        run.require_same_result(config)
+        status, rollbacks = run.summary().get("status"), len(Rollbacks.of(run).entries)
+        if status == "finished":
+            return "already finished"
+        require(
+            status != "diverged" or rollbacks < config.recovery.max_rollbacks,
+            f"{run.path} diverged; its events.jsonl says how. Start a new run with a lower optim.lr, "
+            f"or try on with recovery.max_rollbacks={rollbacks + 1}.",
+        )
+
+        job = Job(config, prepare(config.data, config.tokenizer, config.data_path))
+        if is_first_rank():
+            job.require_disk_space()
+            job.record_data()
+            run.save_config(config)
+
+        # Beside the data, and so on the volume: a new pod does not compile again.
+        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(config.data_path.resolve() / "compiled"))
+        from vintagelm.training.fit import fit  # Lightning takes seconds to import, so bad input is refused first
+
+        return fit(job)
+
+
+@contextmanager
+def _exclusive(run: Run) -> Iterator[None]:
+    """The kernel drops this lock when its process dies, so none is ever stale."""
+    run.path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(run.path / ".lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout as error:
+        raise UserError(f"Another process is training in {run.path}. Stop it, or give another run_dir.") from error
+    try:
+        yield
+    finally:
+        lock.release()
