@@ -24,10 +24,10 @@ TERMS = {
     1960: "computer (?:programs?|virus|science)|software|laser beams?|masers?|microwaves?|spacecraft|videotapes?|ISBN",
     1980: "[Ii]nternet|web ?sites?|databases?|floppy disks?|Wikipedia",
 }
-MOST_TERMS, MOST_YEARS = 4, 7  # distinct ones; with more, later matter is all through the work
+MOST_TERMS, MOST_YEARS, MOST_YEARS_IN_DOUBT = 4, 7, 2  # distinct ones; with more, later matter is all through the work
 LONGEST_NOTE = 1500  # characters; a longer paragraph loses only the sentence
 EDITORIAL = re.compile(
-    r"(?i)\W*(?:\S+ ){0,2}(?:preface|introduct\w+|foreword|afterword|notes?|bibliograph\w+)\b.{0,50}\n"
+    r"(?i)\W*(?:\S+ ){0,2}(?:preface|introduct\w+|foreword|afterword|notes?(?! from)|bibliograph\w+)\b.{0,50}$"
 )
 COUNTED = re.compile(r"(?i)(?:[£$#§]|\b(?:nos?|pp?|vv?|ll?|lines?|verses?|pages?|art|sec|b\.c|number)\.?|\d[,.])\s?$")
 DATED = re.compile(
@@ -50,7 +50,8 @@ class Finding(NamedTuple):
 def _pattern(cutoff: int) -> re.Pattern[str]:
     terms = [words for year, words in TERMS.items() if year >= cutoff]
     decades = [str(decade) for decade in range(cutoff // 10, 204)]
-    return re.compile(rf"\b(?:{'|'.join([f'(?P<year>(?:{chr(124).join(decades)})[0-9])s?', *terms])})\b")
+    years = f"(?P<year>(?:{'|'.join(decades)})[0-9])s?"
+    return re.compile(rf"\b(?:{'|'.join([years, *terms])})\b")
 
 
 def findings(text: str, cutoff: int) -> Iterator[Finding]:
@@ -82,39 +83,37 @@ def _is_rare(text: str) -> bool:
 def remove_later_matter(document: Document, cutoff: int) -> None:
     """Remove what is certainly later, note it and the remaining suspects, and reject a work that is full of it."""
     sections = [section.split("\n\n") for section in document.text.split("\n\n\n")]
-    places = [(section, index) for section in sections for index in range(len(section))]
-    later: set[str] = set()
-    for hit in matching([section[index] for section, index in places], _pattern(cutoff)):
-        section, index = places[hit]
-        if not section:
-            continue
-        text = section[index]
+    longest = max(len(document.text) // 10, min(len(document.text) // 2, 5000))
+    editorial = {
+        i for i, section in enumerate(sections) if EDITORIAL.match(section[0]) and sum(map(len, section)) < longest
+    }
+    places = [(number, index) for number, section in enumerate(sections) for index in range(len(section))]
+    later, edited_later = set[str](), False
+    for hit in matching([sections[number][index] for number, index in places], _pattern(cutoff)):
+        number, index = places[hit]
+        text = sections[number][index]
         found = list(findings(text, cutoff))
         certain = [match for match, sure in found if sure]
-        document.audit += [
-            _note(match, sure) for match, sure in found if sure or not certain or len(text) > LONGEST_NOTE
-        ]
-        if not certain:
-            continue
-        if (
-            EDITORIAL.match(section[0] + "\n")
-            and 10 * sum(map(len, section)) < max(len(document.text), 30_000)
-            and len(sections) > 1
-        ):
-            section.clear()  # a later editor wrote all of it, not only the paragraph that gives him away
-            continue
-        later.update(match[0] for match in certain)
-        section[index] = "" if len(text) <= LONGEST_NOTE else _without_sentences(text, certain)
-    years = sorted(word for word in later if word[0].isdigit())
-    if len(years) > MOST_YEARS or len(later) - len(years) > MOST_TERMS or (document.doubtful and len(years) > 1):
+        whole = bool(certain) and len(text) <= LONGEST_NOTE
+        document.audit += [_note(match, "removed" if sure or whole else "suspect") for match, sure in found]
+        if certain:
+            sections[number][index] = "" if whole else _without_sentences(text, certain)
+            edited_later |= number in editorial
+            later.update(match[0] for match in certain if number not in editorial or document.doubtful)
+    years = [word for word in later if word[0].isdigit()]
+    if len(years) > (MOST_YEARS_IN_DOUBT if document.doubtful else MOST_YEARS) or len(later) - len(years) > MOST_TERMS:
         document.reject("later matter throughout", ", ".join(sorted(later)[:12]))
-    else:
-        document.text = "\n\n".join(paragraph for section in sections for paragraph in section if paragraph)
+        return
+    if edited_later:  # any preface or note may be that editor's, not only the paragraph that gave him away
+        for number in sorted(editorial):
+            heading, sections[number] = sections[number][0], []
+            document.audit.append({"action": "removed", "found": "a later editor's section", "context": heading[:80]})
+    document.text = "\n\n".join(paragraph for section in sections for paragraph in section if paragraph)
 
 
-def _note(match: re.Match[str], removed: bool) -> dict[str, str]:
+def _note(match: re.Match[str], action: str) -> dict[str, str]:
     context = " ".join(match.string[max(match.start() - 80, 0) : match.end() + 80].split())
-    return {"action": "removed" if removed else "suspect", "found": match[0], "context": context}
+    return {"action": action, "found": match[0], "context": context}
 
 
 def _without_sentences(text: str, matches: list[re.Match[str]]) -> str:

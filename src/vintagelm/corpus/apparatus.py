@@ -5,6 +5,7 @@ A heading never decides alone. A list goes only as far as its entries look like 
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ PAGE_NUMBERS = re.compile(r"[,;.]\s+\d{1,4}\b|\s\d{1,4}\.?$|\b_?[Ss]ee\b")
 LISTED = re.compile(
     r"(?i)^\W*(?:chap|book\b|part\b|canto|act\b|stave|letter\b|(?-i:[IVXLC]+)\b[.:\s]|\d+[.:\s])|\s[\divx]+\W?$"
 )
-DEFINITION = re.compile(r"[^\n]{1,50}?(?:[,:.=(—]|--)")
+DEFINITION = re.compile(r"^[^\n]{1,50}?(?:[,:.=(—]|--)")
 TRANSCRIPTION = re.compile(
     r"(?i)\b(?:italic|spell|typo|punctuat|hyphen|capitali[sz]|footnote|ligature|symbol|transcri|correct|chang"
     r"|original|retain|page|p\.|edition|text\b|margin)|[=-]>"
@@ -57,71 +58,102 @@ def is_heading(text: str) -> bool:
     return 4 < len(text) < 100 and (text.isupper() or bool(DIVISION.match(text)))
 
 
+def opens_section(block: Block) -> bool:
+    return block.gap >= SECTION_GAP or (len(block.text) < 100 and bool(DIVISION.match(block.text)))
+
+
 def _is_contents(text: str) -> bool:
     lines = [line.strip() for line in text.split("\n")]
-    if len(lines) == 1:
-        return len(lines[0]) < 100 and (not lines[0].endswith((",", "”", '"')) or bool(LISTED.search(lines[0])))
     listed = sum(line.isupper() or bool(LISTED.search(line[:200])) for line in lines)
-    titles = all(line[:1].isupper() and len(line) < 70 for line in lines) and not re.search(r"(?m)[,;]$", text)
-    summary = text.count("--") + text.count("—") >= len(lines) and lines[-1].rstrip(".")[-1:].isdigit()
-    return 2 * listed >= len(lines) or summary or (titles and len(lines) > 7)
+    summary = len(re.findall(r"(?:--|—)\s?[A-Z]", text)) >= len(lines) > 1
+    # A stanza or a paragraph has lines that run on; a list of titles has hardly any.
+    running_on = sum(len(line) > 100 or line.endswith((",", ";")) or line[:1].islower() for line in lines)
+    titles = 10 * running_on <= len(lines) and not 1 < len(lines) < 8
+    return (2 * listed >= len(lines) and len(text) < 200 * len(lines)) or summary or titles
 
 
-class Section(NamedTuple):
-    heading: str
-    is_entry: Callable[[str], object]
-    patience: int  # blocks that may lie between two entries
-    spans_headings: bool = False
+def _contents_end(blocks: list[Block], start: int) -> int:
+    first = ""
+    for index in range(start + 1, len(blocks)):
+        gap, text = blocks[index]
+        title = re.sub(r"[\W_]+", " ", text.strip().split("\n")[0]).strip().lower()
+        begun = first or "\n" in blocks[start].text
+        if (begun and gap >= SECTION_GAP) or f"{first} ".startswith(f"{title} "):  # or the first chapter, again
+            return index
+        around = [block.text for block in blocks[index - 1 : index + 2 : 2]]
+        argument = len(text) < 1200 and len(around) == 2 and all(map(DIVISION.match, around))  # of a listed chapter
+        if not _is_contents(text) and not argument:
+            # The heading and short lines just before this were the start of the text.
+            last = range(index, max(index - 5, start + 1), -1)
+            breaks = [i for i in last if blocks[i].gap > 1] or [i for i in last if is_heading(blocks[i].text)]
+            return breaks[0] if breaks else index
+        first = first or title
+    return start
 
 
-CONTENTS = Section(
-    r"(?:table of )?contents(?: of [^\n]{1,30})?|(?:list of )?(?:illustrations|engravings|plates|maps)",
-    _is_contents,
-    1,
-    True,
-)
-SECTIONS = [
-    CONTENTS,
-    Section(
-        r"(?:general |alphabetical |analytical )?index(?: (?:of|to) [^\n]{1,30})?",
-        lambda text: _is_index(text),
-        3,
-        True,
-    ),
-    Section(r"glossary(?: of [^\n]{1,30})?", DEFINITION.match, 2),
-    Section(r"(?:foot-?|end-?)?notes|foot-?note", NOTE.match, 12),
-    Section(
-        r"(?:original )?(?:transcriber|preparer|poster)\W{0,2}s?\W? (?:note|comment|change|amendment)[^\n]*"
-        r"|[^\n]{0,50}\b(?:e-?text|online edition)",
-        TRANSCRIPTION.search,
-        2,
-    ),
-]
-HEADINGS = [re.compile(rf"(?i)^[^\w\n]*_?(?:{section.heading})[^\w\n]*_?(?:\n|$)") for section in SECTIONS]
+def _index_end(blocks: list[Block], start: int) -> int:
+    end = start + 1
+    for index in range(end, len(blocks)):
+        text = blocks[index].text.strip()
+        if 80 * len(PAGE_NUMBERS.findall(text)) >= len(text) and not (is_heading(text) and DIVISION.match(text)):
+            end = index + 1
+        elif index - end > 2 or len(text) > 300 or (len(text) > 4 and opens_section(blocks[index]) and end > start + 1):
+            break
+    return end
 
 
-def _is_index(text: str) -> bool:
-    return 80 * len(PAGE_NUMBERS.findall(text)) >= len(text.strip()) and not DIVISION.match(text)
+def _entries_end(blocks: list[Block], start: int, entry: re.Pattern[str], patience: int, loose: bool = False) -> int:
+    """The end of entries with at most `patience` other blocks between them.
+
+    Prose can match a `loose` pattern, so then the entries must go on to the end of the section.
+    """
+    end = start + 1
+    if loose and len(blocks[start].text) > 70:  # the whole note is in the block of its heading
+        return end
+    for index in range(end, len(blocks)):
+        if is_heading(blocks[index].text) or (blocks[index].gap >= SECTION_GAP and index > start + 1):
+            break
+        if index - end > patience:
+            return min(end, start + 2) if loose else end
+        if entry.search(blocks[index].text):
+            end = index + 1
+    return end
+
+
+# A heading, and what finds the end of its section.
+SECTIONS: dict[str, Callable[[list[Block], int], int]] = {
+    r"(?:table of )?contents(?: of [^\n]{1,30})?|(?:list of )?(?:illustrations|engravings|plates|maps)": _contents_end,
+    r"(?:general |alphabetical |analytical )?index(?: (?:of|to) [^\n]{1,30})?": _index_end,
+    r"glossary(?: of [^\n]{1,30})?": partial(_entries_end, entry=DEFINITION, patience=2, loose=True),
+    r"(?:foot-?|end-?)?notes|foot-?note": partial(_entries_end, entry=NOTE, patience=12),
+    r"(?:original )?(?:transcriber|preparer|poster)\W{0,2}s?\W? (?:note|comment|change|amendment)[^\n]*"
+    r"|[^\n]{0,50}\b(?:e-?text|online edition)": partial(_entries_end, entry=TRANSCRIPTION, patience=3, loose=True),
+}
 
 
 def without_apparatus(text: str) -> list[Block]:
     blocks = split_blocks(ASIDE.sub("", INSERT.sub("", text)))
     texts = pa.array([block.text for block in blocks], pa.large_string())
     dropped: set[int] = set()
-    for section, heading in zip(SECTIONS, HEADINGS, strict=True):
-        for start in matching(texts, heading):
-            if start not in dropped:
-                dropped.update(range(start, _section_end(blocks, start, section, max(len(text) // 6, 20_000))))
+    for heading, find_end in SECTIONS.items():
+        end = 0
+        for start in matching(texts, re.compile(rf"(?i)^[^\w\n]*_?(?:{heading})[^\w\n]*_?(?:\n|$)")):
+            if start >= end:
+                end = find_end(blocks, start)
+                size = sum(len(block.text) for block in blocks[start:end])
+                # Any longer, and it is the book itself: a dictionary, or a text under its own title.
+                if size < max(len(text) // 4, 20_000) and (end > start + 1 or len(blocks[start].text) < 5000):
+                    dropped.update(range(start, end))
     dropped.update(index for index in matching(texts[:12], CREDIT) if len(blocks[index].text) < 400)
     # "[3] Text" is a note if the book has referred to it, and otherwise a numbered paragraph.
     cited = set(re.findall(r"\[(?<=\S\[)\w{1,4}\]|\{(?<=\S\{)\w{1,5}\}", text))
     dropped.update(i for i in matching(texts, NOTE) if (note := NOTE.match(blocks[i].text)) and note[1] in cited)
     for index in matching(texts, EBOOK_TALK):
-        gap, block = blocks[index]
-        if len(block) < 2000:
+        if len(blocks[index].text) < 2000:
             dropped.add(index)
-        else:
-            blocks[index] = Block(gap, "\n".join(line for line in block.split("\n") if not EBOOK_TALK.search(line)))
+        else:  # perhaps a whole book without blank lines
+            lines = [line for line in blocks[index].text.split("\n") if not EBOOK_TALK.search(line)]
+            blocks[index] = blocks[index]._replace(text="\n".join(lines))
     kept, gap = [], 0
     for index, block in enumerate(blocks):
         gap = max(gap, block.gap)
@@ -129,30 +161,3 @@ def without_apparatus(text: str) -> list[Block]:
             kept.append(Block(gap, block.text))
             gap = 0
     return kept
-
-
-def _section_end(blocks: list[Block], start: int, section: Section, longest: int) -> int:
-    end, size, first = start + 1, 0, ""
-    has_entries = "\n" in blocks[start].text or len(blocks[start].text) > 60
-    for index in range(start + 1, len(blocks)):
-        gap, text = blocks[index]
-        size += len(text)
-        entry = section.is_entry(text)
-        if index - end > section.patience or (is_heading(text) and not section.spans_headings):
-            break
-        if (
-            gap >= SECTION_GAP
-            and (has_entries or end > start + 1)
-            and (section is CONTENTS or not section.spans_headings)
-        ):
-            break
-        if section is CONTENTS:
-            title = re.sub(r"[\W_]+", " ", text.strip().split("\n")[0]).strip().lower()
-            if first and f"{first} ".startswith(f"{title} "):  # the first chapter, again
-                break
-            first = first or title
-        if size > longest:  # the book itself is a glossary or an index
-            return start
-        if entry:
-            end = index + 1
-    return end

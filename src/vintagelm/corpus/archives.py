@@ -67,10 +67,15 @@ def _walk(name: str, stream: Stream, wanted: re.Pattern[str], depth: int) -> Ite
             rest = tar.fileobj.read(MAX_RECORD_BYTES)  # type: ignore[union-attr, unused-ignore]
             if not rest or rest.strip(b"\0"):
                 raise tarfile.ReadError("it does not end as a tar archive does")
-    elif opener := next((opener for magic, opener in DECOMPRESSORS.items() if head.startswith(magic)), None):
-        yield from _walk(str(PurePosixPath(name).with_suffix("")), opener(stream), wanted, depth + 1)
+    elif (inner := decompressed(stream)) is not stream:
+        yield from _walk(str(PurePosixPath(name).with_suffix("")), inner, wanted, depth + 1)
     elif depth == 0 or name.lower().endswith((".tar", ".zip")):
         raise tarfile.ReadError("it is not an archive")
+
+
+def decompressed(stream: Stream) -> Stream:
+    head = stream.peek(8)
+    return next((opener(stream) for magic, opener in DECOMPRESSORS.items() if head.startswith(magic)), stream)
 
 
 @contextmanager

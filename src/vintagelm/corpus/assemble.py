@@ -154,7 +154,8 @@ def _write_file(
         _writer(rejected_partial, REJECTED) as rejected_file,
     ):
         for part in parts:
-            kept, dropped = [], []
+            kept: list[dict[str, Any]] = []
+            dropped = []
             for row in (
                 pq.ParquetFile(part).read(["id", "title", "year", "text", "reason", "detail", "audit"]).to_pylist()
             ):

@@ -38,6 +38,8 @@ def editions(text: str) -> list[Edition]:
         if not (marker := MARKER.match(text, position)):
             continue
         if marker["start"]:
+            if "SMALL PRINT" in marker[0].upper() and found and start is None:  # around 2002 it came after the book
+                continue
             if start is not None and (unconfirmed or position) - start > 2000:
                 found.append(Edition(header, text[start : unconfirmed or position]))
                 closed = unconfirmed or position

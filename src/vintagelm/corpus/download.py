@@ -22,7 +22,7 @@ RETRY = Retry(total=3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503,
 
 def download_sources(names: list[str], config: CorpusConfig) -> None:
     """Fetch what these sources lack. Every address is tried, and the size told, before any of it is fetched."""
-    wanted = {}
+    wanted: dict[Path, Download] = {}
     for name in names:
         folder = source_folder(name, config)
         require(config.downloads.get(name), f"{folder} does not hold {name}, and data.downloads has no address for it.")
@@ -49,9 +49,8 @@ def download_sources(names: list[str], config: CorpusConfig) -> None:
                 (target.parent / UNFINISHED).touch()
                 _fetch(session, entry, target, *remote[target])
         except OSError as error:  # requests' errors are OSErrors too
-            raise UserError(
-                f"Cannot fetch {target.name}: {error}\nRun the command again to go on. Or: {_by_hand(target, wanted[target])}"
-            ) from error
+            fix = f"Run the command again to go on. Or: {_by_hand(target, wanted[target])}"
+            raise UserError(f"Cannot fetch {target.name}: {error}. {fix}") from error
     for name in names:
         (source_folder(name, config) / UNFINISHED).unlink(missing_ok=True)
 

@@ -37,7 +37,9 @@ def find_inputs(config: CorpusConfig, data_dir: Path) -> dict[str, list[Path]]:
 def not_present(name: str, files: list[Path], config: CorpusConfig) -> list[str]:
     """The published files that a folder filled by hand lacks."""
     stems = {file.name.split(".")[0].lower() for file in files}
-    return [entry.file for entry in config.downloads.get(name, ()) if entry.file.split(".")[0].lower() not in stems]
+    published = [entry.file for entry in config.downloads.get(name, ())]
+    absent = [file for file in published if file.split(".")[0].lower() not in stems]
+    return absent if absent != published else []  # unpacked files have other names, and cannot be counted
 
 
 def source_folder(name: str, config: CorpusConfig) -> Path:

@@ -1,11 +1,13 @@
 """Hard-wrapped plain text to paragraphs, with the lines of verse and drama kept."""
 
 import re
+from itertools import pairwise
 
 NOTE_MARK = re.compile(r"\[(?:\d{1,4}|[A-Z]|\*)\]|\{\d{1,4}[a-z]?\}")
 ITALICS = re.compile(r"_(?<!__)([^_]{1,3000})_(?!_)")
 VERSE_NUMBER = re.compile(r"^\d{0,3}[05] +(?=\W*[A-Z])| {3,}\d{1,4}$")
 TABLE_LINE = re.compile(r"[-=]{4,}\+|\+[-=]{4,}|\|.*\||\S {3,}\S+.* {3,}\S|(?:\.\.|\. \.|  ) +[$£]?[\d,.]+$")
+RUNS_ON = re.compile(r"\n[a-z]")
 OPENERS = "\"'“‘_(["
 
 
@@ -19,6 +21,8 @@ def is_table(block: str) -> bool:
 
 
 def unwrap(block: str) -> str:
+    if "\n " not in block and 2 * len(RUNS_ON.findall(block)) > block.count("\n") and block.find("\n") >= 55:
+        return _one_line(block)  # most paragraphs are plainly prose
     indented = block.split("\n")
     lines = [line.strip() for line in indented]
     if len(lines) > 1 and len(lines[0]) < 40 and lines[0].isupper():  # a speaker or a heading
@@ -26,12 +30,15 @@ def unwrap(block: str) -> str:
     return _join(lines, indented)
 
 
+def _one_line(text: str) -> str:
+    return " ".join(text.split()) if "  " in text else text.replace("\n", " ").strip()
+
+
 def _join(lines: list[str], indented: list[str]) -> str:
     if len(lines) == 1 or _is_prose(lines, indented):
-        text = " ".join(lines)
-        return " ".join(text.split()) if "  " in text else text
+        return _one_line(" ".join(lines))
     result = [VERSE_NUMBER.sub("", lines[0])]
-    for before, line in zip(lines, lines[1:], strict=False):
+    for before, line in pairwise(lines):
         turned_over = len(before) >= 55 and line[:1].islower()
         result.append((" " if turned_over else "\n") + VERSE_NUMBER.sub("", line))
     return re.sub("  +", " ", "".join(result))
@@ -52,4 +59,6 @@ def _is_prose(lines: list[str], indented: list[str]) -> bool:
 
 def tidy(text: str) -> str:
     """Without the marks that stand in for typography in plain text."""
-    return ITALICS.sub(r"\1", NOTE_MARK.sub("", text)).replace("----", "——").replace("--", "—")
+    if "[" in text or "{" in text:
+        text = NOTE_MARK.sub("", text)
+    return (ITALICS.sub(r"\1", text) if "_" in text else text).replace("----", "——").replace("--", "—")

@@ -66,7 +66,8 @@ def _is_number(word: str) -> bool:
 
 def _openings(words: list[str]) -> dict[str, int]:
     """The ways a page may begin with a head: its letters so far, and how many words they take."""
-    keys, letters = {}, ""
+    keys: dict[str, int] = {}
+    letters = ""
     for end, word in enumerate(words[:HEAD_WORDS], 1):
         letters += "".join(filter(str.isalpha, word))
         if len(letters) >= 4 and not _is_number(word) and word not in ("I", "A", "O"):

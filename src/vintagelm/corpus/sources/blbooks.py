@@ -1,6 +1,5 @@
 """British Library Books: an archive a decade, a compressed file a volume, a line of JSON a page."""
 
-import gzip
 import io
 import re
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from pydantic_core import from_json
 
-from vintagelm.corpus.archives import DAMAGE, read_whole, unpacked
+from vintagelm.corpus.archives import DAMAGE, decompressed, read_whole, unpacked
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.document import Document, Record, damaged
 from vintagelm.corpus.scans import join_pages
@@ -26,7 +25,7 @@ def read(files: list[Path], config: CorpusConfig) -> Iterator[Record]:
 def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
     name, data = record.name.split(".")[0], record.content
     try:
-        lines = (read_whole(name, gzip.open(io.BytesIO(data))) if data[:2] == b"\x1f\x8b" else data).splitlines()
+        lines = read_whole(name, decompressed(io.BufferedReader(io.BytesIO(data)))).splitlines()
     except (*DAMAGE, UserError) as error:
         yield damaged(name, error)
         return

@@ -63,6 +63,7 @@ def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
         document.reject("no author born before 1875", entry["authors"])
     if config.clean:
         found = editions(document.text)
-        clean_book(document, Edition(found[0].header, "\n\n\n\n".join(edition.body for edition in found)), people)
+        whole = Edition(found[0].header, "\n\n\n\n".join(edition.body for edition in found))
+        clean_book(document, whole, people, config.cutoff)
     document.title = " ".join(entry["title"].replace("$b ", "").split()) if entry else document.title
     yield document

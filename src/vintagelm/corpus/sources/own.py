@@ -108,7 +108,7 @@ def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
         found = editions(document.text)
         for number, edition in enumerate(found, 1):
             book = document if len(found) == 1 else Document(f"{document.name}/{number}", edition.body)
-            clean_book(book, edition, [])
+            clean_book(book, edition, [], config.cutoff)
             book.year = book.year or config.own_year
             yield book
 
