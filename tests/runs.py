@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from vintagelm.cli.settings import read_settings
+from vintagelm.cli._settings import read_settings
 from vintagelm.prepare import prepare
 from vintagelm.training.job import Job
 from vintagelm.training.run import Run

@@ -1,7 +1,7 @@
 import pytest
 
 from runs import ROOT
-from vintagelm.cli.settings import read_settings
+from vintagelm.cli._settings import read_settings
 from vintagelm.errors import UserError
 
 

@@ -1,19 +1,17 @@
-"""The `vintagelm` command. Each subcommand is a module here with `main(arguments)`, imported only when it is called."""
+"""The `vintagelm` command. Each public module here is a subcommand, with a one-line docstring and `main(arguments)`.
+
+They import nothing heavy until their arguments have been read, so that help comes at once.
+"""
 
 import argparse
 import logging
 import os
+import pkgutil
 import sys
 from importlib import import_module
 from importlib.resources import files
 
 from vintagelm.errors import UserError
-
-COMMANDS = {
-    "train": "train a model, or resume its run",
-    "prepare": "turn text into shards, as train does first when it must",
-    "sample": "continue a prompt",
-}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -21,7 +19,7 @@ def main(arguments: list[str] | None = None) -> None:
     command = _parser().parse_args(arguments[:1]).command
     _log_to_console()
     try:
-        sys.exit(import_module(f"vintagelm.cli.{command}").main(arguments[1:]))
+        sys.exit(import_module(f"{__name__}.{command}").main(arguments[1:]))
     except BrokenPipeError:  # as with `| head`
         os._exit(141)
     except (UserError, OSError) as error:
@@ -33,7 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
 def command_parser(command: str, example: str, notes: str = "") -> argparse.ArgumentParser:
     return argparse.ArgumentParser(
         prog=f"vintagelm {command}",
-        description=f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}.",
+        description=import_module(f"{__name__}.{command}").__doc__,
         epilog=f"{notes}example:\n  vintagelm {command} {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -54,8 +52,9 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            commands.add_parser(module.name, help=import_module(f"{__name__}.{module.name}").__doc__)
     return parser
 
 

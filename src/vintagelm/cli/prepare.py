@@ -1,9 +1,11 @@
-from vintagelm.cli.overrides import answer_help
+"""Turn text into shards, as train does first when it must."""
+
+from vintagelm.cli._overrides import answer_help
 
 
 def main(arguments: list[str]) -> None:
     answer_help("prepare", "experiment=books data.path=~/books", arguments)
-    from vintagelm.cli.settings import read_settings
+    from vintagelm.cli._settings import read_settings
     from vintagelm.prepare import prepare
 
     for request in read_settings(arguments):

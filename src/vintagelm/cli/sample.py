@@ -1,4 +1,4 @@
-from dataclasses import fields
+"""Continue a prompt."""
 
 from vintagelm.cli import command_parser
 from vintagelm.errors import require
@@ -18,9 +18,9 @@ def main(arguments: list[str]) -> None:
     parser = command_parser("sample", 'runs/quickstart --prompt "A class definition" --samples 3')
     parser.add_argument("RUN", help="a run directory, one snapshot, or a Hugging Face model")
     parser.add_argument("--prompt", default="", help="the text to continue (default: start a new document)")
-    for each in fields(Sampling):
-        flag, described = f"--{each.name.replace('_', '-')}", f"{HELP[each.name]} (default: %(default)s)"
-        parser.add_argument(flag, type=type(each.default), default=each.default, help=described)
+    for name, described in HELP.items():
+        flag, default = f"--{name.replace('_', '-')}", getattr(Sampling, name)
+        parser.add_argument(flag, type=type(default), default=default, help=f"{described} (default: {default})")
     parser.add_argument("--device", choices=["cpu", "cuda", "mps"], help="default: a GPU if there is one")
     given = parser.parse_args(arguments)
     settings = Sampling(**{name: getattr(given, name) for name in HELP})

@@ -1,7 +1,9 @@
+"""Train a model, or resume its run."""
+
 import shlex
 from typing import TYPE_CHECKING
 
-from vintagelm.cli.overrides import answer_help
+from vintagelm.cli._overrides import answer_help
 
 if TYPE_CHECKING:
     from vintagelm.training.config import Config
@@ -11,7 +13,7 @@ EXIT_STATUS = {"stopped": 143, "diverged": 3}
 
 def main(arguments: list[str]) -> int:
     answer_help("train", "experiment=books data.path=~/books model=20m train.epochs=2", arguments)
-    from vintagelm.cli.settings import read_settings
+    from vintagelm.cli._settings import read_settings
     from vintagelm.training.ranks import is_first_rank
     from vintagelm.training.sweep import sweep
     from vintagelm.training.train import train

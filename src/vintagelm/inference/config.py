@@ -13,6 +13,7 @@ class Sampling:
     top_k: int = 100  # 0: no limit
     top_p: float = 0.9
     seed: int = 0
+    banned: tuple[int, ...] = ()  # token ids that are never chosen
 
     def __post_init__(self) -> None:
         require(self.tokens > 0 and self.samples > 0, "--tokens and --samples must be at least 1.")

@@ -13,6 +13,8 @@ from vintagelm.tokens.tokenizer import Codec
 
 def choose(logits: Tensor, settings: Sampling, generator: torch.Generator) -> Tensor:
     """One token for each row: (B, V) to (B, 1)."""
+    if settings.banned:
+        logits[:, list(settings.banned)] = -torch.inf
     if settings.temperature == 0:
         return logits.argmax(dim=-1, keepdim=True)
     best, tokens = logits.topk(min(settings.top_k or logits.shape[1], logits.shape[1]))
