@@ -1,5 +1,7 @@
 """The one error that users see without a traceback."""
 
+from importlib.util import find_spec
+
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
@@ -15,3 +17,7 @@ def require_positive(settings: object, group: str, *keys: str) -> None:
     for key in keys:
         value = getattr(settings, key)
         require(value is None or 0 < value < float("inf"), f"{group}.{key} must be above zero, not {value}.")
+
+
+def require_extra(module: str, extra: str) -> None:
+    require(find_spec(module), f"This needs {module}, which is optional. Install it: pip install 'vintagelm[{extra}]'")
