@@ -9,7 +9,8 @@ from typing import Any
 from vintagelm.analysis.diagnosis import Expectations
 from vintagelm.errors import require
 from vintagelm.tokens.order import TrainingOrder, Window
-from vintagelm.tokens.shards import Shards
+from vintagelm.tokens.shards import TOKENIZER, Shards
+from vintagelm.tokens.tokenizer import Codec
 from vintagelm.training.config import Config
 from vintagelm.training.recovery import Rollbacks
 from vintagelm.training.run import BRANCH, Run
@@ -24,7 +25,8 @@ def embedding_rows(asked: int, tokens: int) -> int:
 class Job:
     def __init__(self, config: Config, shards: Shards) -> None:
         self.config, self.shards, self.run = config, shards, Run(config.run_path)
-        self.model = replace(config.model, vocab_size=embedding_rows(config.model.vocab_size, shards.vocab_size))
+        rows = embedding_rows(config.model.vocab_size, shards.vocab_size)
+        self.model = config.model if config.init_from else replace(config.model, vocab_size=rows)
         self.order = TrainingOrder(shards, config.train.context, config.seed, config.data.weights)
         train = config.train
         self.epoch_steps = self.order.epoch_windows / train.batch_size
@@ -64,6 +66,10 @@ class Job:
 
     def record_data(self) -> None:
         """Note which shards the run trains on, or refuse others than it began with."""
+        if self.config.init_from:
+            initial = Codec.load(self.run.initial_path / TOKENIZER, self.config.tokenizer.end_token)
+            same = initial.tokenizer.get_vocab() == self.shards.codec.tokenizer.get_vocab()
+            require(same, f"The shards in data.prepared were not made with the tokenizer of {self.config.init_from}.")
         known = self.run.read("data").get("digest", self.shards.digest)
         require(
             known == self.shards.digest or not self.run.started(),

@@ -10,6 +10,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
+from vintagelm.inference.snapshot import load_model
 from vintagelm.model import memory
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.loss import IGNORED
@@ -68,6 +69,8 @@ class LanguageModel(LightningModule):
             state = checkpoints.load(self.job.run.checkpoint_path(self.step))
             self.decoder.load_state_dict(state["weights"])
             self._saved_moments, self.train_seconds = state["optimizer"], state["train_seconds"]
+        elif self.job.config.init_from:
+            self.decoder.load_state_dict(load_model(str(self.job.run.initial_path)).decoder.state_dict())
         else:
             self.decoder.initialise(self.job.config.seed)
         self._fit_to_hardware()

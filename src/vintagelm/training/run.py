@@ -51,6 +51,11 @@ class Run:
     def metrics_path(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def initial_path(self) -> Path:
+        """The model that `init_from` named."""
+        return self.path / "initial"
+
     def checkpoint_path(self, step: int) -> Path:
         return self.path / "checkpoints" / f"{step_name(step)}.pt"
 

@@ -23,6 +23,10 @@ def train(config: Config) -> str:
     run = Run(config.run_path)
     tie_ranks_to_first()
     with _exclusive(run) if is_first_rank() else nullcontext():
+        if config.init_from:
+            from vintagelm.training.warm_start import adopt
+
+            config = adopt(config, run)
         run.require_same_result(config)
         status, rollbacks = run.summary().get("status"), len(Rollbacks.of(run).entries)
         if status == "finished":
