@@ -1,12 +1,14 @@
 """Text to shards: corpus, tokenizer, packed tokens. Each stage is made once and found again by its fingerprint."""
 
 import logging
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from vintagelm.corpus.build import build_corpus
+from vintagelm.corpus.card import CARD, add_tokens_to_card
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.errors import require
 from vintagelm.files import file_digest, fingerprint, write_text
@@ -42,7 +44,14 @@ def prepare(data: DataConfig, tokenizer: TokenizerConfig, data_dir: Path) -> Sha
         folder = corpus / f"tokens-{fingerprint(VERSION, settings)}"
         if not (folder / MANIFEST).exists():
             _tokenize(sorted((corpus / "documents").glob("*.parquet")), tokenizer, folder)
-    return Shards(folder)
+        shards = Shards(folder)
+        if not (folder / CARD).exists():
+            tokens: Counter[str] = Counter()
+            for shard in shards.shards:
+                tokens[shard.source] += shard.tokens
+            add_tokens_to_card(corpus, tokens, copy=folder / CARD)  # the copy travels with the shards
+            log.info("The data card is %s.", corpus / CARD)
+    return shards
 
 
 def _tokenize(documents: list[Path], tokenizer: TokenizerConfig, folder: Path) -> None:

@@ -29,7 +29,7 @@ LONGEST_NOTE = 1500  # characters; a longer paragraph loses only the sentence
 EDITORIAL = re.compile(
     r"(?i)\W*(?:\S+ ){0,2}(?:preface|introduct\w+|foreword|afterword|notes?(?! from)|bibliograph\w+)\b.{0,50}$"
 )
-COUNTED = re.compile(r"(?i)(?:[£$#§]|\b(?:nos?|pp?|vv?|ll?|lines?|verses?|pages?|art|sec|b\.c|number)\.?|\d[,.])\s?$")
+COUNTED = re.compile(r"(?i)(?:[£$#§]|\b(?:nos?|pp?|vv?|ll?|lines?|verses?|pages?|art|sec|b\.c|number)\.?)\s?$|\d[,.]$")
 DATED = re.compile(
     rf"(?i)(?:\b{MONTH}\.?,? (?:\d\d?(?:st|nd|rd|th|d)?[,.]? )?"
     r"|\b(?:in|since|until|till|during|year|copyright|published|edition|ed\.|a\.d\.),? |© ?)$"

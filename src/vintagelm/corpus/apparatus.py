@@ -19,7 +19,7 @@ INSERT = re.compile(TAG + r"(?:(?:[^\[\]]{1,6000}+|\[[^\[\]]{0,2000}+\]){0,30}+\
 ASIDE = re.compile(r"\([^()]{0,200}--Transcriber\)")
 DIVISION = re.compile(r"(?i)\W*(?:chapter|book|part|canto|act|stave|letter|volume|appendix|preface|introduction)\b")
 NOTE = re.compile(r"^\s*(\[(?:\d{1,4}|[A-Z])\]|\{\d{1,4}[a-z]?\}|\(\*\d+\))\s+\S")
-PAGE_NUMBERS = re.compile(r"[,;.]\s+\d{1,4}\b|\s\d{1,4}\.?$|\b_?[Ss]ee\b")
+PAGE_NUMBERS = re.compile(r"[,;.]\s+\d{1,4}\b|\s\d{1,4}\.?$|\b_?See[ _]|[,(] ?_?see[ _]")
 LISTED = re.compile(
     r"(?i)^\W*(?:chap|book\b|part\b|canto|act\b|stave|letter\b|(?-i:[IVXLC]+)\b[.:\s]|\d+[.:\s])|\s[\divx]+\W?$"
 )

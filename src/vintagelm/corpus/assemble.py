@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from vintagelm.corpus.card import MANIFEST, VERSION, summarise, tally, write_card
+from vintagelm.corpus.card import CARD, MANIFEST, VERSION, data_card, summarise, tally
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.document import boundary, pieces
 from vintagelm.corpus.duplicates import SLOTS, find_duplicates
@@ -22,7 +22,7 @@ from vintagelm.corpus.sources import OWN, SOURCES
 from vintagelm.corpus.split import hold_out
 from vintagelm.corpus.workers import run_all
 from vintagelm.errors import require
-from vintagelm.files import atomic, write_json
+from vintagelm.files import atomic, write_json, write_text
 
 log = logging.getLogger(__name__)
 MAX_CHARACTERS = 2_000_000
@@ -85,7 +85,7 @@ def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, 
             + (_OWN_FIXES if source == OWN else "Change data.cutoff, or leave it out of data.sources."),
         )
     manifest = {"settings": settings, "sources": counts}
-    write_card(folder, manifest)
+    write_text(folder / CARD, data_card(manifest))
     write_json(folder / MANIFEST, manifest, VERSION)
     shutil.rmtree(folder / "parts")
 

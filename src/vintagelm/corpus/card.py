@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vintagelm.corpus.sources import SOURCES
-from vintagelm.files import write_text
+from vintagelm.files import read_json, write_text
 
 MANIFEST = "corpus.json"
 CARD = "card.md"
@@ -40,8 +40,14 @@ def summarise(count: dict[str, Any]) -> str:
     )
 
 
-def write_card(folder: Path, manifest: dict[str, Any], tokens: dict[str, int] | None = None) -> None:
-    """`tokens`, by source, are known once the corpus has been tokenized."""
+def add_tokens_to_card(corpus: Path, tokens: dict[str, int], copy: Path) -> None:
+    card = data_card(read_json(corpus / MANIFEST, VERSION), tokens)
+    for target in (corpus / CARD, copy):
+        write_text(target, card)
+
+
+def data_card(manifest: dict[str, Any], tokens: dict[str, int] | None = None) -> str:
+    """Markdown. Rejected text is never tokenized, so the tokens that went in are estimated from its length."""
     sources, settings = manifest["sources"], manifest["settings"]
     lines = ["# Data card", ""]
     if settings["cutoff"]:
@@ -80,7 +86,7 @@ def write_card(folder: Path, manifest: dict[str, Any], tokens: dict[str, int] | 
         [decade, *(count["characters_by_decade"].get(decade, "") for count in sources.values())] for decade in decades
     ]
     lines += ["## Characters by decade", "", "A work counts in the latest year that its evidence allows.", ""]
-    write_text(folder / CARD, "\n".join([*lines, *_table(["decade", *sources], rows)]))
+    return "\n".join([*lines, *_table(["decade", *sources], rows)])
 
 
 def _table(columns: list[str], rows: list[list[Any]]) -> list[str]:

@@ -49,7 +49,7 @@ def mend_hyphens(text: str) -> str:
 
 
 def mend_splits(text: str) -> str:
-    """Join "bur den": two pieces make a word that is far commoner than one of them, and are no usual phrase."""
+    """Join "bur den": two pieces make a word that is commoner than one of them, and are no usual phrase."""
     known, phrases = frequencies(), _phrases()
     words = text.split(" ")
     bare = [word.rstrip(PUNCTUATION) for word in words]
@@ -57,6 +57,6 @@ def mend_splits(text: str) -> str:
         if whole in known and words[index]:
             first, second = words[index].lower(), bare[index + 1]
             rarer = min(known.get(first, 0), known.get(second, 0))
-            if min(len(first), len(second)) > 1 and 4 * rarer < known[whole] and (first, second) not in phrases:
+            if min(len(first), len(second)) > 1 and rarer < known[whole] and (first, second) not in phrases:
                 words[index : index + 2] = words[index] + words[index + 1], ""
     return " ".join(filter(None, words))
