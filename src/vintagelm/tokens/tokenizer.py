@@ -1,11 +1,12 @@
 """Fitting a tokenizer, and using one so that text never turns into a control token."""
 
+import json
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
@@ -76,6 +77,26 @@ class Codec:
         return self.tokenizer.decode(list(ids), skip_special_tokens=False)
 
 
+def bulk_encoder(codec: Codec) -> Callable[[Sequence[str]], Sequence[Any]]:
+    """`codec.encode_batch` for a whole corpus. It remembers every word it meets, so make a new one now and then.
+
+    For the BPE that is fitted here, gigatoken gives the same ids many times faster. Any other tokenizer may use
+    features that it lacks.
+    """
+    description, own = json.loads(codec.tokenizer.to_str()), json.loads(_empty_bpe().to_str())
+    if not (
+        all(description[step] == own[step] for step in ("normalizer", "pre_tokenizer"))
+        and description["model"] | {"vocab": {}, "merges": []} == own["model"]
+        and all(token["special"] for token in description["added_tokens"])
+    ):
+        return codec.encode_batch
+    import gigatoken
+
+    # Without added tokens, text that spells one stays text.
+    fast = gigatoken.Tokenizer.from_json(json.dumps(description | {"normalizer": None, "added_tokens": []}))
+    return lambda texts: [fast.encode(f" {text}" if text else "") for text in texts]
+
+
 def make_codec(config: TokenizerConfig, documents: Sequence[Path]) -> Codec:
     """The configured tokenizer, fitted on the training split of these Parquet files where it needs fitting."""
     if config.path:
@@ -102,7 +123,7 @@ def _training_texts(documents: Sequence[Path]) -> Iterator[str]:
             yield from (row["text"] for row in batch.to_pylist() if row["split"] == "train")
 
 
-def fit_bpe(texts: Iterator[str], vocab_size: int) -> Tokenizer:
+def _empty_bpe() -> Tokenizer:
     tokenizer = Tokenizer(models.BPE(ignore_merges=True))
     # One space before the whole text, so that its first word is spelt like any other; decoding takes it off again.
     tokenizer.normalizer = normalizers.Prepend(" ")
@@ -113,6 +134,11 @@ def fit_bpe(texts: Iterator[str], vocab_size: int) -> Tokenizer:
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
+    return tokenizer
+
+
+def fit_bpe(texts: Iterator[str], vocab_size: int) -> Tokenizer:
+    tokenizer = _empty_bpe()
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size,
         special_tokens=[END_OF_TEXT],

@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from vintagelm.files import atomic, file_digest, read_json, write_json
 from vintagelm.tokens.shards import INDEX, MANIFEST, TOKENIZER, VERSION, Shard, token_type
-from vintagelm.tokens.tokenizer import Codec
+from vintagelm.tokens.tokenizer import Codec, bulk_encoder
 
-BATCH_CHARACTERS = 8_000_000  # encoded at once, over all cores
+BATCH_CHARACTERS = 8_000_000  # encoded at once
 INDEX_SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -58,10 +58,11 @@ def _write_part(path: Path, codec: Codec, folder: Path) -> dict[str, Any]:
     arrays: dict[str, list[np.ndarray]] = {}
     text_bytes: Counter[str] = Counter()
     rows: list[dict[str, Any]] = []
+    encode, dtype = bulk_encoder(codec), token_type(codec.size)
     for batch in _batches(path):
         texts = [row.pop("text") for row in batch]
-        for row, text, ids in zip(batch, texts, codec.encode_batch(texts), strict=True):
-            arrays.setdefault(row["split"], []).append(np.array([*ids, codec.end_id], dtype=token_type(codec.size)))
+        for row, text, ids in zip(batch, texts, encode(texts), strict=True):
+            arrays.setdefault(row["split"], []).append(np.append(ids, codec.end_id).astype(dtype))
             text_bytes[row["split"]] += len(text.encode())
             rows.append(row | {"tokens": len(ids) + 1})
 
