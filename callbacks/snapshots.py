@@ -1,7 +1,10 @@
 """Saves the weights as a stock Hugging Face folder, to be kept for good."""
 
+import shutil
+
 import torch
 
+from vintagelm.inference.record import RECORD
 from vintagelm.inference.snapshot import write_snapshot
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.checkpoints import all_finite
@@ -24,7 +27,8 @@ class Snapshots(StepCallback):
         record |= {key: model.row[key] for key in RECORDED if model.row.get(key, float("inf")) < float("inf")}
 
         def write() -> None:
-            if not target.exists() and all_finite(weights.values()):  # it exists if this step is a replay
+            if not (target / RECORD).exists() and all_finite(weights.values()):  # it exists if this step is a replay
+                shutil.rmtree(target, ignore_errors=True)  # what a sync that was cut off has left
                 write_snapshot(target, job.model, weights, job.shards.codec, record)
 
         if model.is_first:

@@ -14,3 +14,7 @@ snapshots:
   _target_: vintagelm.callbacks.snapshots.Snapshots
 checkpoints:
   _target_: vintagelm.callbacks.checkpoints.Checkpoints
+dynamics:
+  _target_: vintagelm.callbacks.dynamics.Dynamics
+  probes: null  # a list of sentences; null is the openings of three novels
+  sample_tokens: 24  # added to each probe at each snapshot

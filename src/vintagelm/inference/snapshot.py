@@ -12,14 +12,12 @@ from torch import Tensor
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, file_digest, write_json
+from vintagelm.inference.record import RECORD, VERSION, whole_snapshots
 from vintagelm.inference.stock import from_stock_config, from_stock_weights, to_stock_config, to_stock_weights
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.tokens.tokenizer import Codec
 from vintagelm.training.run import Run
-
-VERSION = 1
-RECORD = "snapshot.json"
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def find_model(name: str) -> Path:
     if (path / "config.json").is_file():
         return path
     if path.exists():
-        snapshots = Run(path).snapshots()
+        snapshots = whole_snapshots(Run(path))
         require(snapshots, f"{path} is neither a model folder nor a run with a snapshot.")
         return snapshots[max(snapshots)]
 
@@ -78,9 +76,15 @@ def find_model(name: str) -> Path:
 
 def load_model(name: str, dtype: torch.dtype = torch.float32) -> LoadedModel:
     folder = find_model(name)
+    decoder = load_decoder(folder, dtype)
+    require((folder / "tokenizer.json").is_file(), f"{folder} has no tokenizer.json.")
+    end = json.loads((folder / "config.json").read_bytes()).get("eos_token_id")
+    return LoadedModel(decoder, Codec.load(folder / "tokenizer.json", end[0] if isinstance(end, list) else end), folder)
+
+
+def load_decoder(folder: Path, dtype: torch.dtype = torch.float32) -> Decoder:
     files = sorted(folder.glob("model*.safetensors"))
     require(files, f"{folder} has no safetensors weights. Pickled weights are not read, because they can run code.")
-    require((folder / "tokenizer.json").is_file(), f"{folder} has no tokenizer.json.")
     try:
         stock_config = json.loads((folder / "config.json").read_bytes())
         stock = {key: weight for file in files for key, weight in load_file(file).items()}
@@ -91,7 +95,4 @@ def load_model(name: str, dtype: torch.dtype = torch.float32) -> LoadedModel:
     with torch.device("meta"):
         decoder = Decoder(config, dtype)
     decoder.load_state_dict(from_stock_weights(stock, list(decoder.state_dict()), config), assign=True)
-
-    end = stock_config.get("eos_token_id")
-    codec = Codec.load(folder / "tokenizer.json", end[0] if isinstance(end, list) else end)
-    return LoadedModel(decoder.to(dtype).requires_grad_(False), codec, folder)
+    return decoder.to(dtype).requires_grad_(False)
