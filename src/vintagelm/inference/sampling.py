@@ -7,6 +7,7 @@ from tokenizers.decoders import DecodeStream
 from torch import Tensor
 
 from vintagelm.inference.config import Sampling
+from vintagelm.inference.stepper import stepper, store_by_input
 from vintagelm.model.decoder import Decoder, LayerCache
 from vintagelm.tokens.tokenizer import Codec
 
@@ -30,13 +31,15 @@ def generate(decoder: Decoder, prompt: list[int], settings: Sampling, vocab_size
     generator = torch.Generator(device).manual_seed(settings.seed)
     history = [torch.tensor([prompt], device=device).expand(settings.samples, -1)]
     caches: list[LayerCache] = []
+    store_by_input(decoder)
+    step = stepper(decoder)
     for _ in range(settings.tokens):
         if caches and caches[0].length < context:
-            unread = history[-1]
+            logits = step(history[-1][:, 0], caches)
         else:  # at the start, read the prompt; with a full context, begin again from its last three quarters
             unread = torch.cat(history, dim=1)[:, -(max(1, context * 3 // 4) if caches else context) :]
             caches = [LayerCache(min(context, unread.shape[1] + settings.tokens)) for _ in decoder.blocks]
-        logits = decoder.logits(decoder.hidden(unread, caches)[:, -1])
+            logits = decoder.logits(decoder.hidden(unread, caches)[:, -1])
         history.append(choose(logits[:, :vocab_size], settings, generator))
         yield history[-1][:, 0].tolist()
 
