@@ -1,0 +1,1 @@
+"""Constraining a corpus to a small lexicon: documents in, documents out."""
