@@ -1,0 +1,1 @@
+"""Measuring a model apart from its training loss."""
