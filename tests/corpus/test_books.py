@@ -55,6 +55,7 @@ def test_a_notice_in_the_middle_does_not_end_the_book():
         "INDEX.\n\nA.\n\nAbbots, 12, 14.\n\nAles, 7;\n  price of, 9.\n\nMills. _See_ Wheels.",
         "GLOSSARY\n\nAboon, above.\n\nBrae, a slope.",
         "FOOTNOTES:\n\n[1] A note.\n\nIts second paragraph.\n\n[2] Another.",
+        "FOOTNOTES:\n\n[Footnote 1: Closed too soon,]\n\nand going on.]\n\n[Footnote 2: Another.]",
         "Transcriber's Note:\n\nObvious misprints have been corrected.",
         "[Transcriber's note: the spelling [sic] is\n\nthe author's.]",
         "[Illustration: THE MILL.\n\nFrom a sketch.]",

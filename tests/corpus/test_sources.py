@@ -149,4 +149,4 @@ def test_the_catalog_is_read_as_a_spreadsheet_saves_it(tmp_path, separator, enco
         'My catalog\r\nTEXT#|Type|Title|Language|Authors\r\n\r\n7|Text|"Two\r\nlines"|en|"Brontë, E., 1818-1848; B"\r\n'
     )
     catalog = read_catalog(put(tmp_path / "pg_catalog.csv", text.replace("|", separator).encode(encoding)))
-    assert [(row["title"], row["authors"]) for row in catalog.values()] == [("Two\nlines", "Brontë, E., 1818-1848; B")]
+    assert [(row["title"], row["authors"]) for row in catalog.values()] == [("Two lines", "Brontë, E., 1818-1848; B")]

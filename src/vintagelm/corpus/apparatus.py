@@ -8,14 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from vintagelm.corpus.boilerplate import CREDIT, EBOOK_TALK
 from vintagelm.corpus.search import matching
 
 SECTION_GAP = 3  # blank lines
 TAG = r"\[_?(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Music|Decoration|Blank [Pp]age|Pg\.? ?\d|Page \d)"
-INSERT = re.compile(TAG + r"(?:(?:[^\[\]]{1,6000}+|\[[^\[\]]{0,2000}+\]){0,30}+\]|(?:.|\n(?!\n)){0,2000})", re.I)
+INSERT = re.compile(TAG + r"(?:(?:[^\[\]]{1,6000}+|\[[^\[\]]{0,2000}+\]){0,60}+\]|(?:.|\n(?!\n)){0,2000})", re.I)
+EMPTY_NOTE = "[0000]"
 ASIDE = re.compile(r"\([^()]{0,200}--Transcriber\)")
 DIVISION = re.compile(r"(?i)\W*(?:chapter|book|part|canto|act|stave|letter|volume|appendix|preface|introduction)\b")
 NOTE = re.compile(r"^\s*(\[(?:\d{1,4}|[A-Z])\]|\{\d{1,4}[a-z]?\}|\(\*\d+\))\s+\S")
@@ -36,6 +35,7 @@ class Block(NamedTuple):
 
 
 def split_blocks(text: str) -> list[Block]:
+    text = text.replace("\xa0", " ")
     if " \n" in text or "\t\n" in text:
         text = "\n".join(line.rstrip() for line in text.split("\n"))
     blocks, gap = [], SECTION_GAP
@@ -108,7 +108,7 @@ def _entries_end(blocks: list[Block], start: int, entry: re.Pattern[str], patien
     Prose can match a `loose` pattern, so then the entries must go on to the end of the section.
     """
     end = start + 1
-    if loose and len(blocks[start].text) > 70:  # the whole note is in the block of its heading
+    if loose and len(blocks[start].text.strip("*=-_ \n")) > 70:  # the whole note is in the block of its heading
         return end
     for index in range(end, len(blocks)):
         if is_heading(blocks[index].text) or (blocks[index].gap >= SECTION_GAP and index > start + 1):
@@ -131,13 +131,20 @@ SECTIONS: dict[str, Callable[[list[Block], int], int]] = {
 }
 
 
+def _stand_in(insert: re.Match[str]) -> str:
+    """A footnote on its own leaves an empty note, which shows how far a list of notes reaches."""
+    alone = insert.string.endswith("\n\n", 0, insert.start())
+    alone &= insert.string.startswith("\n\n", insert.end())
+    return f"{EMPTY_NOTE} ." if alone and insert[0].startswith("[Footnote") else ""
+
+
 def without_apparatus(text: str) -> list[Block]:
-    blocks = split_blocks(ASIDE.sub("", INSERT.sub("", text)))
-    texts = pa.array([block.text for block in blocks], pa.large_string())
+    blocks = split_blocks(ASIDE.sub("", INSERT.sub(_stand_in, text)))
+    texts = [block.text for block in blocks]
     dropped: set[int] = set()
     for heading, find_end in SECTIONS.items():
         end = 0
-        for start in matching(texts, re.compile(rf"(?i)^[^\w\n]*_?(?:{heading})[^\w\n]*_?(?:\n|$)")):
+        for start in matching(texts, re.compile(rf"(?i)^\W*_?(?:{heading})[^\w\n]*_?(?:\n|$)")):
             if start >= end:
                 end = find_end(blocks, start)
                 size = sum(len(block.text) for block in blocks[start:end])
@@ -146,7 +153,7 @@ def without_apparatus(text: str) -> list[Block]:
                     dropped.update(range(start, end))
     dropped.update(index for index in matching(texts[:12], CREDIT) if len(blocks[index].text) < 400)
     # "[3] Text" is a note if the book has referred to it, and otherwise a numbered paragraph.
-    cited = set(re.findall(r"\[(?<=\S\[)\w{1,4}\]|\{(?<=\S\{)\w{1,5}\}", text))
+    cited = {EMPTY_NOTE, *re.findall(r"\[(?<=\S\[)\w{1,4}\]|\{(?<=\S\{)\w{1,5}\}", text)}
     dropped.update(i for i in matching(texts, NOTE) if (note := NOTE.match(blocks[i].text)) and note[1] in cited)
     for index in matching(texts, EBOOK_TALK):
         if len(blocks[index].text) < 2000:

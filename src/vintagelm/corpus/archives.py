@@ -40,6 +40,8 @@ def unpacked(path: Path, wanted: str, name: str | None = None) -> Iterator[Itera
     try:
         with path.open("rb") as stream:
             yield _walk(name or path.name, stream, re.compile(f"({wanted})$", re.IGNORECASE), 0)
+    except NotImplementedError as error:  # as for the Deflate64 of large zips made by Windows
+        raise UserError(f"{path} is packed in a way that Python cannot read ({error}). Unpack it first.") from error
     except DAMAGE as error:
         raise UserError(f"{path} is truncated or damaged ({error}). Download or copy it again.") from error
 

@@ -21,7 +21,7 @@ from vintagelm.corpus.parts import write_all_parts
 from vintagelm.corpus.sources import OWN, SOURCES
 from vintagelm.corpus.split import hold_out
 from vintagelm.corpus.workers import run_all
-from vintagelm.errors import require
+from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, write_json, write_text
 
 log = logging.getLogger(__name__)
@@ -57,13 +57,13 @@ def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, 
     for source, names in absent.items():
         if names:
             log.warning("%s is built from the files in its folder, which lacks %s.", source, ", ".join(names))
-    write_all_parts(config, inputs, folder / "parts")
-    sources = {}
-    for source in inputs:
-        parts = sorted((folder / "parts").glob(f"{source}-*"))
-        require(any(pq.read_metadata(part).num_rows for part in parts), f"{_place(source, config)} holds no text.")
-        sources[source] = Verdicts(parts)
-    if config.clean and any(verdicts.kept.any() for verdicts in sources.values()):
+    sources: dict[str, Verdicts] = {}
+    # The user's own text goes first, so that a mistake in it does not wait hours to be told.
+    for group in ([OWN], [source for source in inputs if source != OWN]):
+        if chosen := {source: inputs[source] for source in group if source in inputs}:
+            write_all_parts(config, chosen, folder / "parts")
+            sources |= {source: _verdicts(source, folder, config) for source in chosen}
+    if config.clean:
         _mark_duplicates(sources)
     counts = {}
     for source, verdicts in sources.items():
@@ -72,29 +72,29 @@ def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, 
             keys, sizes = verdicts.index["key"].to_numpy()[kept], verdicts.characters[kept]
             verdicts.held_out[kept] = hold_out(keys, sizes, verdicts.free[kept], config.validation_share)
         counts[source] = tally(verdicts.index, kept, verdicts.held_out) | {"files_absent": absent[source]}
+        log.info("%s: %s", source, summarise(counts[source]))
     jobs = [job for source, verdicts in sources.items() for job in _jobs(source, verdicts, folder)]
     workers = config.workers if len(jobs) > 8 else 1  # a few files are written before workers could start
     with atomic(folder / "audit.jsonl") as partial, partial.open("w", encoding="utf-8") as audit:
         for lines in tqdm(run_all(_write_file, jobs, workers), "Writing", len(jobs), leave=False, disable=None):
             audit.writelines(lines)
-    for source, count in counts.items():
-        log.info("%s: %s", source, summarise(count))
-        require(
-            count["documents_out"] or set(count["rejected"]) == {"duplicate"},
-            f"Nothing is left of {_place(source, config)}: {summarise(count)} See {folder / 'rejected'}. "
-            + (_OWN_FIXES if source == OWN else "Change data.cutoff, or leave it out of data.sources."),
-        )
     manifest = {"settings": settings, "sources": counts}
     write_text(folder / CARD, data_card(manifest))
     write_json(folder / MANIFEST, manifest, VERSION)
     shutil.rmtree(folder / "parts")
 
 
-_OWN_FIXES = "data.own_year dates undated books, data.english_only=false keeps other languages, data=text keeps all."
-
-
-def _place(source: str, config: CorpusConfig) -> str:
-    return f"data.path={config.path}" if source == OWN else source
+def _verdicts(source: str, folder: Path, config: CorpusConfig) -> Verdicts:
+    place, fix = source, "Check its files and data.cutoff, or leave it out of data.sources."
+    if source == OWN:
+        place = f"data.path={config.path}"
+        fix = "data.own_year dates undated books, data.english_only=false keeps other languages, data=text keeps all."
+    parts = sorted((folder / "parts").glob(f"{source}-*"))
+    require(any(pq.read_metadata(part).num_rows for part in parts), f"{place} holds no text.")
+    verdicts = Verdicts(parts)
+    if not verdicts.kept.any():
+        raise UserError(f"{place}: {summarise(tally(verdicts.index, verdicts.kept, verdicts.held_out))} {fix}")
+    return verdicts
 
 
 def _mark_duplicates(sources: dict[str, Verdicts]) -> None:

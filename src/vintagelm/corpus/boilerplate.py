@@ -16,6 +16,7 @@ EBOOK_TALK = re.compile(
     r"(?i)project\s+gutenberg|gutenberg\.(?:org|net)|https?://|www\.\w|\w@\w+\.\w|distributed\s+proofread"
     r"|\b(?:e-?texts?|e-?books?|html|ascii|unicode|utf-8|electronic\s+(?:book|edition|text|version))\b"
     r"|millennium fulcrum|internet\s+(?:archive|wiretap)|online\s+edition|digiti[sz]ed\s+by|this\s+transcriber"
+    r"|(?:supplied|added|corrected)\s+by\s+the\s+transcriber"
 )
 CREDIT = re.compile(
     r"(?i)^\W*(?:(?:produced|prepared|scanned|proofread|proofed|typed|transcribed)\b.{0,30}\bby\s"

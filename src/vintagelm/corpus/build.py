@@ -8,7 +8,7 @@ from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.inputs import content_digests, find_inputs
 from vintagelm.files import fingerprint, read_json
 
-RULES = 3  # raise it when the same input would give other documents
+RULES = 5  # raise it when the same input would give other documents
 # Where the files lie and who does the work change nothing in the result.
 INCIDENTAL = {"path", "raw", "sources", "commercial", "downloads", "workers", "nodes", "slurm"}
 

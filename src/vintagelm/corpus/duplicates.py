@@ -48,11 +48,11 @@ def find_duplicates(signatures: np.ndarray, shingles: np.ndarray) -> tuple[dict[
     duplicates: dict[int, tuple[int, float]] = {}
     overlapping: set[int] = set()
     for document, others in sorted(related.items()):
-        originals = [(duplicates[other][0] if other in duplicates else other, share) for other, share in others]
-        original, share = max(originals, key=lambda pair: pair[1])
+        originals = [(other, share) for other, share in others if other not in duplicates]
+        original, share = max(originals, key=lambda pair: pair[1], default=(0, 0.0))
         if share >= COPY:
             duplicates[document] = original, share
-        else:
+        elif originals:
             overlapping.update([document, *(other for other, _ in originals)])
     return duplicates, overlapping
 

@@ -80,7 +80,7 @@ def _own_files(root: Path, data_dir: Path) -> list[Path]:
     usable = [file for file in files if known.search(file.name)]
     require(usable, f"data.path={root} has no .txt, .md, .jsonl or .parquet file. Convert or rename your text.")
     if others := [file.name for file in files if not known.search(file.name)]:
-        log.info("Passing over %d in data.path that are not text, such as %s.", len(others), others[0])
+        log.info("Files in data.path that are not text are passed over: %d, such as %s.", len(others), others[0])
     for file in usable:
         require(file.is_file() and os.access(file, os.R_OK), f"Cannot read {file}. Check its permissions or link.")
     return usable

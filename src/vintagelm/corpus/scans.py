@@ -11,7 +11,7 @@ from vintagelm.corpus.repetition import remove_loops
 READABLE = 0.8  # the share of a page's words that must be English
 HEAD_WORDS = 10
 SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[,;:!?)]|\.(?! ?[.\d]))")
-PRINTERS_MARK = re.compile(r"( [VT]OL\. \w{1,4}\.?)?( \d? ?[B-HK-NP-Z] ?\d?)?$")
+PRINTERS_MARK = re.compile(r"( [VT]OL\. \w{1,4}\.?( [a-z])?)?( \d? ?[B-HK-NP-Z] ?\d?)?$")
 DIVISION = re.compile(r"(CHAPTER|BOOK|PART|CANTO|ACT|SCENE|LETTER)\b")
 
 
@@ -55,6 +55,7 @@ def _without_furniture(pages: dict[int, list[str]]) -> list[str]:
         nearby = set().union(*(offsets.get(place + step, ()) for step in (-3, -2, -1, 1, 2, 3)))
         numbers = {str(place + offset) for offset in offsets[place] & nearby}
         start = _head_length(words, numbers, {end for key, end in openings[place].items() if counts[key] >= 3})
+        start += bool(start) and words[start : start + 1] == ["chap."]
         body = " ".join(words[start : -1 if words and words[-1] in numbers else None])
         bodies.append(body[:-20] + PRINTERS_MARK.sub("", body[-20:], count=1))
     return bodies

@@ -31,7 +31,7 @@ def read_catalog(path: Path) -> dict[str, dict[str, str]]:
     """Rows by book number. A spreadsheet may have changed the separator or put lines above the header."""
     with unpacked(path, r"\.csv") as members:
         text = "".join(decode(str(path), read_whole(name, stream)) for name, stream in members)
-    header = re.search(r'(?im)^.*?text#"? *([,;\t|])', text)
+    header = re.search(r"(?im)^(?=.*text#)[^,;\t|\n]*([,;\t|])", text)
     if not header:
         raise UserError(f"{path} has no Text# column, so it is not Gutenberg's catalog. Download it again.")
     try:
@@ -41,8 +41,9 @@ def read_catalog(path: Path) -> dict[str, dict[str, str]]:
     names = [name.strip().lower() for name in names]
     missing = [column for column in COLUMNS if column not in names]
     require(not missing, f"{path} has no column {', '.join(missing)}. Download it again.")
-    entries = (dict(zip(names, map(str.strip, row), strict=False)) for row in rows)
-    return {entry["text#"]: entry for entry in entries if all(column in entry for column in COLUMNS)}
+    entries = (dict(zip(names, (" ".join(cell.split()) for cell in row), strict=False)) for row in rows)
+    whole = (entry for entry in entries if all(column in entry for column in COLUMNS))
+    return {number: entry for entry in whole if (number := re.sub(r"\.0$|\D", "", entry["text#"]))}
 
 
 def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
@@ -65,5 +66,5 @@ def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
         found = editions(document.text)
         whole = Edition(found[0].header, "\n\n\n\n".join(edition.body for edition in found))
         clean_book(document, whole, people, config.cutoff)
-    document.title = " ".join(entry["title"].replace("$b ", "").split()) if entry else document.title
+    document.title = entry["title"].replace("$b ", "") if entry else document.title
     yield document

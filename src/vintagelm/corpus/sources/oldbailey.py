@@ -14,6 +14,7 @@ from vintagelm.corpus.scans import SPACE_BEFORE_PUNCTUATION
 
 PARAGRAPH = "\0"  # cannot occur in XML
 AFTER = {"p": PARAGRAPH, "div1": PARAGRAPH, "xptr": " ", "u": " "}  # other tags, such as <lb/> in a word, add nothing
+PAGE_BREAK = re.compile(rf"(?<=[a-z,]) ?{PARAGRAPH} ?(?=[a-z])")  # a new paragraph in mid-sentence
 EDITORS_NOTE = re.compile(r"\[[^\[\]]{0,100}(?:original trial image|Text unreadable)[^\[\]]{0,30}\]")
 
 
@@ -48,5 +49,6 @@ def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
             element.tail = separator + (element.tail or "")
     text = " ".join(EDITORS_NOTE.sub("", "".join(body.itertext())).split())
     text = re.sub(r"\((?<=\w\()", " (", SPACE_BEFORE_PUNCTUATION.sub("", text)).replace("( ", "(")
+    text = PAGE_BREAK.sub(" ", text)
     paragraphs = filter(None, map(str.strip, text.split(PARAGRAPH)))
     yield Document(date, "\n\n".join(paragraphs), f"Old Bailey Proceedings, {date}", year_in(date))

@@ -4,6 +4,7 @@ Unlike a public archive, these can be mended, so damage stops the build.
 """
 
 import io
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,6 +19,7 @@ from vintagelm.corpus.document import Document, Record, boundary, year_in
 from vintagelm.corpus.inputs import OWN_FORMATS, own_name
 from vintagelm.errors import UserError, require
 
+log = logging.getLogger(__name__)
 WHOLE_BYTES = 16 << 20  # a larger text file is a collection, and is read as many documents
 BLOCK = 1 << 20
 ROWS = 64
@@ -28,11 +30,14 @@ def read(files: list[Path], config: CorpusConfig) -> Iterator[Record]:
         yield from _read_hub(config.hub_name, config)
     for path in files:
         with unpacked(path, OWN_FORMATS, own_name(path, config)) as members:
+            name = None
             for name, stream in members:
                 if name.lower().endswith(".parquet"):
                     yield from _read_parquet(name, stream, config)
                 else:
                     yield from _read_text(name, stream)
+        if name is None:
+            log.warning("Passing over %s, which holds no .txt, .md, .jsonl or .parquet file.", path)
 
 
 def _read_text(name: str, stream: Stream) -> Iterator[Record]:
