@@ -48,7 +48,8 @@ class History:
 
     def sightings(self, stream: Stream, spans: list[tuple[int, int]]) -> list[Row]:
         """For each (start, stop): the steps that read it whole, in part only, and before a rollback undid them."""
-        config, seen = self.job.config, [{"steps": [], "in_part": [], "undone": []} for _ in spans]
+        config = self.job.config
+        seen: list[Row] = [{"steps": [], "in_part": [], "undone": []} for _ in spans]
         if stream.split != "train" or not spans:
             return seen
         uses: dict[int, list[tuple[int, int | None]]] = defaultdict(list)  # of each batch
@@ -76,7 +77,8 @@ class History:
 
     def _windows(self, stream: Stream, start: int, stop: int) -> dict[int, bool]:
         """The windows that hold any of the span, and whether all of it. The last one goes round to the beginning."""
-        context, windows = self.job.order.context, {}
+        context = self.job.order.context
+        windows: dict[int, bool] = {}
         available = stream.windows(context)
         for lap in range(0, available * context + 1, len(stream)):
             first, last = start + lap, stop - 1 + lap

@@ -106,7 +106,8 @@ class PhraseSearch:
         at_edge = np.where(self.ends_in_word[tokens[begins - 1]], DEAD, self.at_edge[first])
         states = np.concatenate([at_edge, *(layer[first] for layer in self.inside)])
         begins = np.tile(begins, 1 + len(self.inside))
-        ends, spans = begins + 1, []
+        ends = begins + 1
+        spans: list[tuple[int, int]] = []
         for length in count(1):  # a shard closes with an end-of-text token, at which every match is found or dies
             found, alive = states == FOUND, np.flatnonzero(states > 0)
             spans += zip(begins[found].tolist(), ends[found].tolist(), strict=True)

@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> None:
     for row in dynamics.read_dynamics(job.run):
         if row["metric"] in COLUMNS:
             found = highest.setdefault(row["step"], {})
-            found[row["metric"]] = max(row["value"], found.get(row["metric"], row["value"]))
+            found[row["metric"]] = max(row["value"], found.get(row["metric"], float("-inf")))
     print(f"{'step':>8}", *(f"{name:>14}" for name in COLUMNS))
     for step, found in highest.items():
         print(f"{step:8}", *(f"{found.get(name, float('nan')):14.3f}" for name in COLUMNS))
