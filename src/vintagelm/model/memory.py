@@ -32,7 +32,8 @@ def block_bytes(model: ModelConfig, item_bytes: int) -> int:
     attention = (model.heads + model.key_heads) * model.head_width
     values = 2 * model.width + 2 * attention + (4 if model.gated else 2) * model.mlp_width
     normalised = 2 * model.width + model.qk_norm * attention
-    return values * item_bytes + 8 * normalised + 2 * model.width * (model.dropout > 0)
+    statistics = 4 * (2 + 3 * model.heads)  # of norms and of attention
+    return values * item_bytes + 8 * normalised + statistics + 2 * model.width * (model.dropout > 0)
 
 
 def pass_bytes(model: ModelConfig, tokens: int, recomputed: int, item_bytes: int, device: str) -> int:

@@ -17,7 +17,7 @@ def tie_ranks_to_first() -> None:
     """Ranks that Lightning starts end with the one that started them, even while they still wait to connect."""
     if is_first_rank():
         os.environ[PARENT] = str(os.getpid())
-    elif PARENT in os.environ:
+    elif PARENT in os.environ and "LOCAL_RANK" in os.environ and "RANK" not in os.environ:  # only those
         threading.Thread(target=_exit_when_orphaned, args=[int(os.environ[PARENT])], daemon=True).start()
 
 

@@ -1,0 +1,166 @@
+"""The parts of a step, each against the plain computation."""
+
+import copy
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from runs import curve
+from vintagelm.analysis.devices import peak_flops
+from vintagelm.model import memory
+from vintagelm.model.config import ModelConfig
+from vintagelm.model.decoder import Decoder
+from vintagelm.training import hardware
+from vintagelm.training.optimizer import MuonAdamW
+from vintagelm.training.schedule import lr_factor
+
+SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100, zero_init=False)
+VINTAGE = ModelConfig(layers=20, width=1024, heads=16, kv_heads=4, mlp_width=4096, context=4096, vocab_size=32_000)
+CPU = torch.device("cpu")
+
+
+def backward(decoder, seed=0, device="cpu"):
+    tokens, targets = torch.randint(100, (2, 4, 32), generator=torch.Generator().manual_seed(seed)).to(device)
+    decoder.zero_grad()
+    decoder(tokens, targets, range(4)).backward()
+    return torch.cat([weight.grad.flatten() for weight in decoder.parameters()])
+
+
+def distance(ours, expected):
+    return float((ours - expected).norm() / expected.norm())
+
+
+def test_the_optimizer_equals_torchs_muon_and_adamw(lab):
+    config = lab.config().optim
+    ours = Decoder(SMALL).initialise(0)
+    theirs, start = copy.deepcopy(ours), copy.deepcopy(ours.state_dict())
+    matrices = [weight for weight in theirs.blocks.parameters() if weight.ndim == 2]
+    vectors = [weight for weight in theirs.parameters() if weight.ndim == 1]
+    embedding = {"params": [theirs.embedding.weight], "lr": config.lr * config.embedding_lr_ratio}
+    optimizers = [
+        MuonAdamW(ours, config),
+        torch.optim.Muon(matrices, config.lr, config.weight_decay, config.momentum),
+        torch.optim.AdamW([embedding], betas=config.betas, weight_decay=config.weight_decay),
+        torch.optim.AdamW(vectors, config.lr * config.vector_lr_ratio, config.betas, weight_decay=0),
+    ]
+    for _ in range(4):
+        for weight, twin in zip(ours.parameters(), theirs.parameters(), strict=True):
+            weight.grad = torch.randn_like(weight)
+            twin.grad = weight.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for name, weight in ours.state_dict().items():
+        assert distance(weight - start[name], theirs.state_dict()[name] - start[name]) < 0.05, name  # torch's is bf16
+
+
+def test_schedules(lab):
+    muon = lab.config("optim.warmup_steps=10", "optim.decay_share=0.5", "optim.final_lr_ratio=0").optim
+    assert [lr_factor(muon, step, 99) for step in (1, 10, 50, 75, 99)] == pytest.approx([0.1, 1, 1, 0.5, 0.02])
+    adamw = lab.config("optim=adamw", "optim.warmup_steps=10").optim
+    assert [lr_factor(adamw, step, 109) for step in (5, 60, 109)] == pytest.approx([0.5, 0.55, 0.1], abs=1e-3)
+
+
+def test_lengths(lab):
+    assert lab.job("train.tokens=1000").steps == math.ceil(1000 / (6 * 32))
+    job = lab.job("train.epochs=2")
+    assert job.steps * 6 * 32 == pytest.approx(2 * sum(map(len, job.order.streams)), abs=8 * 32)
+
+
+def test_validation_equals_transformers_on_the_snapshot(lab):
+    run = lab.train("validation.tokens=1e9", "validation.every=null")
+    [stream] = lab.job().shards.streams("validation")
+    tokens = torch.from_numpy(stream.read(0, len(stream)))
+    stock = AutoModelForCausalLM.from_pretrained(run.snapshot_path(30), dtype=torch.float32)
+    windows = [tokens[start : start + 33] for start in range(0, len(tokens) - 1, 32)]
+    with torch.no_grad():
+        losses = (stock(each[None, :-1]).logits[0].log_softmax(-1).gather(1, each[1:, None]) for each in windows)
+        nats = -float(sum(each.sum() for each in losses))
+    text = lab.job().shards.codec.tokenizer.decode(tokens.tolist(), skip_special_tokens=True)
+    summary = run.summary()
+    assert summary["val_loss"] == pytest.approx(nats / (len(tokens) - 1), rel=1e-3)
+    assert summary["val_perplexity"] == pytest.approx(math.exp(summary["val_loss"]))
+    assert summary["val_bpb"] == pytest.approx(nats / math.log(2) / len(text.encode()), rel=5e-3)
+
+
+def test_a_wide_tied_model_starts_at_ln_v():
+    decoder = Decoder(replace(SMALL, width=1024, vocab_size=1000, zero_init=True)).initialise(0)
+    tokens, targets = torch.randint(1000, (2, 4, 32))
+    assert decoder(tokens, targets).item() / targets.numel() == pytest.approx(math.log(1000), abs=0.5)
+
+
+def test_recomputing_and_bf16_keep_the_gradients():
+    decoder = Decoder(replace(SMALL, dropout=0.2)).initialise(0)
+    expected = backward(decoder)
+    decoder.recomputed_blocks = 2
+    assert backward(decoder).equal(expected)
+    decoder.compute_dtype = torch.bfloat16
+    assert 0 < distance(backward(decoder), expected) < 0.03
+
+
+def test_a_compiled_run_follows_the_plain_one_and_compiles_each_part_once(lab, finished_run, capfd):
+    printed = lab.command("compile=true", environment={"TORCH_LOGS": "recompiles"})
+    assert "float32, compiled" in printed
+    assert "Recompiling" not in printed
+    for ours, theirs in zip(curve(lab.run()), curve(finished_run), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+def test_without_a_compiler_the_run_goes_on(lab, tmp_path):
+    printed = lab.command("compile=true", environment={"CXX": "/none", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "c")})
+    assert printed.count("Training without torch.compile") == 1
+    assert "not compiled" in printed
+
+
+def test_a_compiler_that_gives_wrong_gradients_is_not_used(monkeypatch):
+    monkeypatch.setattr(Decoder, "compile_parts", lambda self: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
+    assert not hardware.compiling_works(SMALL, 2, 32, torch.float32, CPU)
+
+
+def test_what_auto_chooses(monkeypatch):
+    assert not hardware.wants_compiling("auto", 1e12, CPU)
+    assert hardware.wants_compiling("auto", 1e15, CPU)
+    assert not hardware.wants_compiling("auto", 1e20, torch.device("mps"))
+    for native, dtype in [(True, torch.bfloat16), (False, torch.float32)]:
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation, native=native: native)
+        assert hardware.compute_dtype("auto", CPU) == hardware.compute_dtype("auto", torch.device("cuda")) == dtype
+    assert peak_flops("NVIDIA GeForce RTX 5090") == 209.5e12
+    assert peak_flops("NVIDIA GeForce RTX 5090 Laptop GPU") is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("switches", [{}, {"qk_norm": True, "dropout": 0.1}, {"mlp": "gelu"}])
+def test_the_memory_estimate_covers_what_autograd_keeps(dtype, switches):
+    def kept(layers, rows):
+        decoder, storages = Decoder(replace(SMALL, layers=layers, **switches), dtype), {}
+
+        def note(tensor):
+            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            hidden = decoder.hidden(torch.zeros(rows, 32, dtype=torch.long), dropout_seeds=range(rows))
+        assert hidden.requires_grad
+        return sum(storages.values())
+
+    per_token = (kept(2, 2) - kept(2, 1) - kept(1, 2) + kept(1, 1)) / 32
+    assert per_token <= memory.block_bytes(replace(SMALL, **switches), dtype.itemsize) < 1.3 * per_token
+
+
+@pytest.mark.parametrize(("gigabytes", "recomputes"), [(80, False), (32, False), (24, False), (12, True)])
+def test_vintage340m_is_split_to_fit_a_card(gigabytes, recomputes):
+    budget = memory.USABLE_SHARE * gigabytes * 2**30 - memory.state_bytes(VINTAGE)
+    passes = memory.plan_passes(VINTAGE, 4096, 120, "auto", budget, 2, "cuda")
+    assert passes.count * passes.rows == 120
+    assert (0 < passes.recomputed_blocks < 20) == recomputes
+    assert memory.pass_bytes(VINTAGE, passes.rows * 4096, passes.recomputed_blocks, 2, "cuda") <= budget
+
+
+@pytest.mark.gpu
+def test_the_fast_path_on_a_gpu(lab, finished_run):
+    printed = lab.command("trainer.accelerator=cuda", "trainer.devices=1", "precision=auto", "compile=true")
+    assert ", compiled" in printed
+    assert lab.run().summary()["val_loss"] == pytest.approx(finished_run.summary()["val_loss"], rel=0.02)
