@@ -1,0 +1,36 @@
+"""Which part of the package may import which. Data flows one way, through files."""
+
+import ast
+
+import pytest
+
+from runs import ROOT
+
+FRAMEWORKS = {"lightning", "hydra", "omegaconf"}
+LATER_THAN_TOKENS = {"vintagelm.model", "vintagelm.training", "vintagelm.inference", "vintagelm.analysis"}
+FORBIDDEN = {
+    "": {"vintagelm.callbacks", "vintagelm.data_modules"},
+    "corpus": {"torch", *FRAMEWORKS, "vintagelm.tokens", "vintagelm.cli", *LATER_THAN_TOKENS},
+    "tokens": {"torch", *FRAMEWORKS, "vintagelm.corpus", "vintagelm.cli", *LATER_THAN_TOKENS},
+    "model": {*FRAMEWORKS, "vintagelm.corpus", "vintagelm.tokens", "vintagelm.cli", *LATER_THAN_TOKENS}
+    - {"vintagelm.model"},
+    "training": {"omegaconf", "vintagelm.cli"},
+    "inference": {*FRAMEWORKS, "vintagelm.cli"},
+    "analysis": {*FRAMEWORKS, "vintagelm.cli"},
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("part", FORBIDDEN)
+def test_imports_go_one_way(part):
+    paths = list((ROOT / "src" / "vintagelm" / part).rglob("*.py"))
+    assert paths
+    banned = tuple(f"{name}." for name in FORBIDDEN[part])
+    assert [(path.name, name) for path in paths for name in imports(path) if f"{name}.".startswith(banned)] == []
