@@ -33,7 +33,8 @@ TINY = [
     "sample_prompt=''",
 ]
 TIMING = ("tokens_per_s", "utilisation")
-ENVIRONMENT = {"PYTHONPATH": str(ROOT / "tests")}  # so that a run can name the callbacks in faults.py
+# So that a run can name the callbacks in faults.py.
+ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))}
 
 
 class Lab:

@@ -78,6 +78,7 @@ def _trainer(config: TrainerConfig, callbacks: list[Any]) -> Trainer:
     elif ranks > 1:
         # Otherwise DDP regroups gradients after its first step, and a resumed run would add them in another order.
         fixed_order = accelerator == "cpu"
+        torch._dynamo.config.optimize_ddp = False  # each block is a graph of its own already
         strategy = DDPStrategy(
             timeout=timeout, broadcast_buffers=False, gradient_as_bucket_view=True, find_unused_parameters=fixed_order
         )
