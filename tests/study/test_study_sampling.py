@@ -29,13 +29,16 @@ def test_greedy_tokens_are_those_of_transformers(name, tmp_path):
     assert decoder.head_weight.grad.abs().sum() > 0
 
 
+@pytest.mark.parametrize("rows", [1, 3])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
 @pytest.mark.parametrize("name", VARIANTS)
 @torch.no_grad()
-def test_each_step_has_the_logits_of_the_whole_pass(name, dtype, tolerance):
+def test_each_step_has_the_logits_of_the_whole_pass(name, rows, dtype, tolerance, monkeypatch):
+    monkeypatch.setattr("vintagelm.inference.stepper.SHARED_FROM", 1000)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 6)
     config = replace(VARIANTS[name], norm_eps=0.1)  # large enough to show
     decoder = scrambled(config)
-    tokens = torch.randint(config.vocab_size, (3, config.context))
+    tokens = torch.randint(config.vocab_size, (rows, config.context))
     expected = decoder.logits(decoder.hidden(tokens))
     decoder.compute_dtype = dtype
     store_by_input(decoder)

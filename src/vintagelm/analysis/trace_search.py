@@ -9,13 +9,15 @@ from itertools import count
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from tokenizers.pre_tokenizers import ByteLevel
 
 from vintagelm.errors import require
 from vintagelm.tokens.shards import Stream
 from vintagelm.tokens.tokenizer import Codec
 
-TASK, BLOCK = 1 << 23, 1 << 16  # tokens that a thread maps at once, and that stay in its cache
+TASK, BLOCK = 1 << 23, 1 << 18  # tokens that a thread maps at once, and that stay in its cache
 SHORTEST_COPY = 8  # tokens; any such passage holds a whole 8-byte word of its shard
 MOST_REPEATS = 16  # of one such word in a sample; later ones are not followed up
 HASH_BITS, HASH_FACTOR = 18, np.uint64(0x9E3779B97F4A7C15)
@@ -78,7 +80,12 @@ class PhraseSearch:
         inside = [self._starts_inside(piece) for piece in self.pieces]
         layers = range(max(map(len, inside)))
         self.inside = [np.array([each[n] if n < len(each) else DEAD for each in inside], np.int16) for n in layers]
-        self.opens = np.any([self.at_edge != DEAD, *(layer != DEAD for layer in self.inside)], axis=0)
+        opens = np.any([self.at_edge != DEAD, *(layer != DEAD for layer in self.inside)], axis=0)
+        self.opens = pa.array(opens.view(np.uint8))  # Arrow looks tokens up as they are; NumPy would widen them first
+        opened = set(np.unique([self.at_edge, *self.inside]).tolist()) - {DEAD}
+        self.follows = np.full(codec.size, FOUND in opened)  # most beginnings end at the very next token
+        for state in opened - {FOUND}:
+            self.follows |= self._moved(np.full(codec.size, state), np.arange(codec.size)) != DEAD
 
         # Bytes tell letters from punctuation only in ASCII, so this has the last word on the two ends.
         before, after = r"(?<![^\W_])" * phrase.strip()[0].isalnum(), r"(?![^\W_])" * phrase.strip()[-1].isalnum()
@@ -101,7 +108,8 @@ class PhraseSearch:
 
     def __call__(self, tokens: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:
         """The (start, stop) of each match that begins in this stretch."""
-        begins = _where(lambda block: self.opens.take(block, mode="wrap"), tokens, start, stop)
+        begins = _where(lambda block: pc.take(self.opens, block).to_numpy().view(bool), tokens, start, stop)
+        begins = begins[self.follows.take(tokens[1:].take(begins))]
         first = tokens[begins]
         at_edge = np.where(self.ends_in_word[tokens[begins - 1]], DEAD, self.at_edge[first])
         states = np.concatenate([at_edge, *(layer[first] for layer in self.inside)])

@@ -3,6 +3,7 @@
 At this size each operation costs more to start than to do, so modules, casts and reshapes are what there is to save.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vintagelm.model.decoder import Decoder, LayerCache, rotate
+
+SHARED_FROM = 1 << 17  # weights in a matrix that repay waking other threads
 
 Step = Callable[[Tensor, list[LayerCache]], Tensor]  # tokens (B,) to logits (B, V)
 
@@ -23,13 +26,22 @@ def store_by_input(decoder: Decoder) -> None:
                 weight.data = weight.data.T.contiguous().T
 
 
+def _product(matrix: Tensor) -> Callable[[Tensor], Tensor]:
+    """MKL gives a single vector one thread on some processors, so a large matrix is cut into a part for each."""
+    parts = math.gcd(len(matrix), 1 << int(math.log2(torch.get_num_threads())))
+    if parts == 1 or matrix.numel() < SHARED_FROM or not (matrix.is_cpu and matrix.is_contiguous()):
+        return lambda x: x.mm(matrix)
+    stack = matrix.unflatten(0, (parts, -1))
+    return lambda x: x.view(parts, 1, -1).bmm(stack).sum(0) if x.shape[0] == 1 else x.mm(matrix)
+
+
 def stepper(decoder: Decoder) -> Step:
     config, dtype, device = decoder.config, decoder.compute_dtype, decoder.head_weight.device
     size, groups = config.head_width, config.key_heads
 
-    def linear(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
-        matrix, bias = layer.weight.to(dtype).T, None if layer.bias is None else layer.bias.to(dtype)
-        return (lambda x: x.mm(matrix)) if bias is None else (lambda x: bias.addmm(x, matrix))
+    def linear(layer: Any) -> Callable[[Tensor], Tensor]:
+        product, bias = _product(layer.weight.to(dtype).T), getattr(layer, "bias", None)
+        return product if bias is None else lambda x: product(x).add_(bias)
 
     def norm(module: Any) -> Callable[[Tensor], Tensor]:
         if isinstance(module, nn.Identity) or module.bias is not None or dtype != torch.float32:
@@ -59,6 +71,7 @@ def stepper(decoder: Decoder) -> Step:
         return run
 
     layers, last = [layer(block) for block in decoder.blocks], norm(decoder.norm)
+    head = linear(decoder.head or decoder.embedding)
     identity = torch.eye(size, device=device)
 
     def step(tokens: Tensor, caches: list[LayerCache]) -> Tensor:
@@ -70,6 +83,6 @@ def stepper(decoder: Decoder) -> Step:
         x = x.to(dtype)
         for run, cache in zip(layers, caches, strict=True):
             x = run(x, turn, cache)
-        return decoder.logits(last(x))
+        return head(last(x)).float()
 
     return step
