@@ -72,9 +72,10 @@ def sync(source: Place, dest: Place, with_data: bool = True, verify: bool = Fals
 
 
 def check(source: Place, dest: Place) -> None:
-    """Raise what a pass over this run would raise before it copies anything."""
+    """Make sure, by one small file at most, that `dest` can be written and may take this run."""
     with _side(source) as ours, _side(dest) as theirs:
         _superseded(ours, theirs)
+        source.copy([CONFIG], dest, "--ignore-times")
 
 
 def watch(source: Place, dest: Place, seconds: float, with_data: bool = True, verify: bool = False) -> None:
