@@ -5,6 +5,9 @@ defaults:
   - override /model: vintage340m
 
 sample_prompt: It is a truth universally acknowledged, that a single man in possession of a good fortune, must be in want of
+optim:
+  warmup_steps: 100
+  momentum: 0.95
 train:
   epochs: 2
   batch_size: 120

@@ -1,9 +1,9 @@
 # Muon for the blocks' matrices, AdamW for the rest; warm-up, stable, linear decay.
 kind: muon
 lr: 0.02  # Muon's
-embedding_lr_ratio: 0.3  # AdamW's rate for the embedding and the head, as a share of it
-vector_lr_ratio: 0.3  # and for norms and biases
-momentum: 0.95
+embedding_lr_ratio: 1.0  # AdamW's rate for the embedding and the head, as a share of it; times 128 / width, up to 2
+vector_lr_ratio: 0.75  # and for norms and biases
+momentum: 0.85  # long runs usually take 0.95
 betas: [0.9, 0.95]
 weight_decay: 0.02
 clip: 1.0

@@ -39,7 +39,7 @@ def test_the_optimizer_equals_torchs_muon_and_adamw(lab):
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours.state_dict())
     matrices = [weight for weight in theirs.blocks.parameters() if weight.ndim == 2]
     vectors = [weight for weight in theirs.parameters() if weight.ndim == 1]
-    embedding = {"params": [theirs.embedding.weight], "lr": config.lr * config.embedding_lr_ratio}
+    embedding = {"params": [theirs.embedding.weight], "lr": config.lr * config.embedding_lr_ratio * 128 / 64}
     optimizers = [
         MuonAdamW(ours, config),
         torch.optim.Muon(matrices, config.lr, config.weight_decay, config.momentum),

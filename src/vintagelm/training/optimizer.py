@@ -14,6 +14,7 @@ from vintagelm.training.sharding import shard_like, whole
 # A quintic that drives every singular value to about 1 in five steps: the one torch.optim.Muon uses.
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
+REFERENCE_WIDTH = 128  # at which optim.embedding_lr_ratio applies as it stands
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -59,9 +60,11 @@ class MuonAdamW(torch.optim.AdamW):
         def group(params: list[Any], ratio: float, decay: float, muon: bool = False) -> dict[str, Any]:
             return {"params": params, "lr_ratio": ratio, "lr": config.lr * ratio, "weight_decay": decay, "muon": muon}
 
+        # The logits sum over the width, so a wider head needs smaller steps. optim=adamw keeps one rate for all.
+        narrowness = min(2.0, REFERENCE_WIDTH / decoder.config.width) if muon else 1.0
         groups = [
             group(vectors, config.vector_lr_ratio, 0.0),
-            group(embeddings, config.embedding_lr_ratio, config.weight_decay),
+            group(embeddings, config.embedding_lr_ratio * narrowness, config.weight_decay),
             *(group(alike, 1.0, config.weight_decay, muon) for alike in matrices.values()),
         ]
         super().__init__(groups, betas=config.betas, fused=True)

@@ -1,0 +1,102 @@
+"""Tokens a second against other trainers, side by side on whatever device is here.
+
+python benchmarks/throughput.py [--shapes 5m] [--against reference] [--repeats 3] [more overrides]
+"""
+
+import argparse
+import time
+from itertools import pairwise
+from statistics import median
+
+import torch
+from contenders import WITH_ALLOCATOR, Measurement, job_for, measure
+
+from vintagelm.training import hardware
+
+# Overrides, and the steps to time. Every contender trains the same Llama.
+SHAPES = {
+    "1m": ("model=1m train.batch_size=16", 12),
+    "5m": ("model=5m train.batch_size=16", 6),
+    "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 3),
+    "vintage340m": ("model=vintage340m train.batch_size=120", 2),
+}
+WARM_UP_STEPS = 2
+PEERS = ["reference", "trainer", "trainer-compiled", "litgpt"]
+
+
+def matmul_flops(dtype: torch.dtype, device: torch.device) -> float:
+    """The best rate of one large product."""
+    size = 1536 if device.type == "cpu" else 8192
+    left, right = torch.randn(2, size, size, dtype=dtype, device=device)
+    seconds = []
+    for _ in range(8):
+        start = time.perf_counter()
+        (left @ right)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
+
+
+def step_seconds(result: Measurement) -> float:
+    ends = result.step_ends[WARM_UP_STEPS - 1 :]
+    return median(later - earlier for earlier, later in pairwise(ends))
+
+
+def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None:
+    settings, steps = SHAPES[shape]
+    vocabulary = job_for([*settings.split(), "data=pydoc"]).config.model.vocab_size
+    overrides = [
+        *f"{settings} train.steps={WARM_UP_STEPS + steps} model.qk_norm=false compile=true trainer.devices=1".split(),
+        *f"data=pydoc tokenizer.path={padded_tokenizer(vocabulary)} validation.tokens=1 snapshots.early=false".split(),
+        "sample_prompt=",
+        *more,
+    ]
+    job, device = job_for(overrides), hardware.best_device()
+    dtype = hardware.compute_dtype(job.config.precision, device)
+    rate, train = matmul_flops(dtype, device), job.config.train
+    print(f"\n{shape}: {job.model.parameters:,} parameters, {train.batch_size} x {train.context} tokens a step")
+    print(f"{device}, {dtype}, {rate / 1e9:,.0f} GFLOPS in a large product", flush=True)
+
+    results: dict[str, list[Measurement]] = {name: [] for name in names}
+    for _ in range(repeats):  # interleaved, so that a slow minute hits everyone
+        for name in list(results):
+            try:
+                results[name].append(measure(name, overrides))
+            except RuntimeError as error:
+                print(f"{name} failed: {error}")
+                del results[name]
+
+    print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (range)")
+    for name, runs in results.items():
+        speed = train.step_tokens / median(map(step_seconds, runs))
+        ratios = [step_seconds(run) / step_seconds(ours) for run, ours in zip(runs, results["vintagelm"], strict=True)]
+        print(
+            f"{name:28}{speed:9,.0f}{speed * job.model.flops_per_token(train.context) / rate:11.0%}"
+            f"{runs[0].step_ends[WARM_UP_STEPS - 1]:11.0f}{min(run.peak_bytes for run in runs) / 1e6:9,.0f}"
+            f"  {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            flush=True,
+        )
+
+
+def padded_tokenizer(size: int) -> str:
+    """The built-in text is too short to fill a large vocabulary, and the head must have its full size."""
+    job = job_for(["data=pydoc", f"model.vocab_size={size}"])
+    tokenizer, path = job.shards.codec.tokenizer, job.config.data_path / f"padded-{size}.json"
+    tokenizer.add_special_tokens([f"<|unused {index}|>" for index in range(size - job.shards.vocab_size)])
+    tokenizer.save(str(path))
+    return str(path)
+
+
+def main() -> None:
+    on_cpu = hardware.best_device().type == "cpu"
+    peers = [*PEERS, *(name + WITH_ALLOCATOR for name in PEERS if on_cpu), "bare-loop"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:3] if on_cpu else ["vintage340m"])
+    parser.add_argument("--against", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--repeats", type=int, default=3 if on_cpu else 1)
+    given, overrides = parser.parse_known_args()
+    for shape in given.shapes:
+        compare(shape, ["vintagelm", *given.against], given.repeats, overrides)
+
+
+if __name__ == "__main__":
+    main()
