@@ -93,7 +93,7 @@ def train(raw: Path, work: Path, overrides: list[str]) -> None:
         codec.tokenizer.save(str(work / kind / "tokenizer.json"))
         write_shards([work / f"{kind}.parquet"], codec, work / kind)
         run = work / "runs" / "-".join([kind, *re.findall(r"\w+", " ".join(overrides))])
-        settings = ["model=1m", "train.steps=800", "validation.tokens=262144", "compile=false", *overrides]
+        settings = ["model=1m", "train.steps=300", "validation.tokens=262144", "compile=false", *overrides]
         command = [sys.executable, "-m", "vintagelm", "train", "experiment=books", "data=pydoc", *settings]
         subprocess.run(
             [*command, f"data.prepared={work / kind}", f"run_dir={run}"], check=True, stdout=subprocess.DEVNULL
