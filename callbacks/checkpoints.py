@@ -1,20 +1,30 @@
-"""Saves the full state by steps, by the clock, on a stop and at the end."""
+"""Saves the full state by steps, by the clock, on a stop, where the rate begins to decay, and at the end."""
 
 import time
 from functools import partial
 
 from vintagelm.training import checkpoints
+from vintagelm.training.branching import keep_stable_end
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.module import LanguageModel
+from vintagelm.training.schedule import stable_steps
 
 
 class Checkpoints(StepCallback):
     def on_start(self, model: LanguageModel) -> None:
         self.saved_at = time.monotonic()
+        job = model.job
+        self.stable_end = stable_steps(job.config.optim, job.steps) if job.config.optim.schedule == "wsd" else None
+        if model.is_first and 0 < model.step == self.stable_end and not job.run.stable.path.exists():  # a new branch
+            keep_stable_end(job.run, model.step)
 
     def on_step_end(self, model: LanguageModel) -> None:
         config, run = model.job.config.checkpoint, model.job.run
         model.writer.check()
+        if model.worth_saving and model.step == self.stable_end:
+            state = model.copied_state()
+            if model.is_first:
+                model.writer.submit(run.stable.path, partial(keep_stable_end, run, model.step, state))
         periodic = config.every and model.step % config.every == 0
         if model.worth_saving and (periodic or model.agreed or model.at_last_step):
             state = model.copied_state()

@@ -17,6 +17,7 @@ seed: 0
 compile: auto  # when the run is long enough to repay it
 precision: auto  # bf16 where the hardware has it, or else fp32
 init_from: null
+branch_from: null  # a run that differs only in length: its steps before the decay are not trained again
 sample_prompt: It was  # continued when the run has finished
 
 data:
@@ -31,10 +32,12 @@ tokenizer:
   sample_characters: 1_000_000_000
 
 train:
-  # The length: one of these three. One on the command line replaces the others.
+  # The length: one of these four. One on the command line replaces the others.
   steps: null
   tokens: null
   epochs: 1
+  flops: null  # by 6ND
+  unique_tokens: null  # train on only this much of the text
   context: ${model.context}
   batch_size: 32  # sequences a step, over all devices
   micro_batch_size: auto  # sequences a forward pass
@@ -55,6 +58,10 @@ snapshots:
 
 recovery:
   max_rollbacks: 5
+
+sweep:
+  parallel: auto  # jobs at once; auto: as many as there are GPUs for, at trainer.devices each
+  branch: true  # jobs that differ only in length share their steps before the decay
 
 datamodule:
   _target_: vintagelm.data_modules.packed.PackedDataModule

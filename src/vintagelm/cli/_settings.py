@@ -4,7 +4,9 @@ import difflib
 import os
 import re
 import sys
+import tempfile
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
 from unittest import mock
@@ -12,17 +14,30 @@ from unittest import mock
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from vintagelm.cli._launcher import Launcher, deferred_launcher
 from vintagelm.errors import UserError, require
 from vintagelm.files import fingerprint
 from vintagelm.training.config import LENGTH_KEYS, PATH_KEYS, Config, flatten, is_free, parse_config
 
 # Values that are taken as typed. Hydra's grammar would refuse a tilde or an accent, and split at a comma.
-VERBATIM_KEYS = (*PATH_KEYS, "run_dir", "data_dir", "data.raw", "data.prepared", "init_from", "sample_prompt")
+VERBATIM_KEYS = (
+    *PATH_KEYS,
+    "run_dir",
+    "data_dir",
+    "data.raw",
+    "data.prepared",
+    "init_from",
+    "branch_from",
+    "sample_prompt",
+)
 LONGEST_NAME = 120
+
+OmegaConf.register_new_resolver("times", lambda factor, value: factor * value, replace=True)
 
 
 @dataclass(frozen=True)
@@ -31,22 +46,31 @@ class Request:
 
     overrides: list[str]
     config: Config
+    swept: bool = False
+    launcher: Launcher | None = None  # where the command names one of Hydra's
 
 
 def read_settings(arguments: list[str]) -> list[Request]:
     """Nothing, if Hydra has answered the command itself, as it does for --cfg."""
-    jobs: list[tuple[list[str], DictConfig]] = []
+    jobs: list[tuple[list[str], DictConfig, bool]] = []
 
     @hydra.main(config_path="pkg://vintagelm.conf", config_name="train", version_base="1.3")
     def collect(composed: DictConfig) -> None:
-        jobs.append((list(HydraConfig.get().overrides.task), composed))
+        state = HydraConfig.get()
+        jobs.append((list(state.overrides.task), composed, state.mode == RunMode.MULTIRUN))
 
-    # Hydra reads sys.argv, and would print its errors itself.
-    argv = [sys.argv[0], *map(_quoted, arguments)]
+    # Hydra reads sys.argv, would print its errors itself, and leaves a file in the sweep's directory.
+    ordered = sorted(arguments, key=lambda each: each not in ("-m", "--multirun"))  # or it would split the overrides
+    argv = [sys.argv[0], *map(_quoted, ordered)]
     try:
-        with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            mock.patch.object(sys, "argv", argv),
+            mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1", TMPDIR=scratch),
+            deferred_launcher() as launchers,
+        ):
             collect()
-        return [Request(overrides, _checked(composed, overrides)) for overrides, composed in jobs]
+        return [Request(given, _checked(composed, given, swept), swept, *launchers) for given, composed, swept in jobs]
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UserError(_explained(error)) from error
 
@@ -59,11 +83,16 @@ def _quoted(argument: str) -> str:
     return f"{key}='{escaped}'"
 
 
-def _checked(composed: DictConfig, overrides: list[str]) -> Config:
+def _checked(composed: DictConfig, overrides: list[str], swept: bool) -> Config:
     values: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     given = {key.lstrip("+"): value.strip("'\"") for key, _, value in (each.partition("=") for each in overrides)}
     if lengths := {key for key in LENGTH_KEYS if given.get(f"train.{key}", "null") != "null"}:
         values["train"] |= dict.fromkeys(set(LENGTH_KEYS) - lengths)
+    if swept:
+        # Named by this job's overrides alone, so that it is found again when the sweep grows.
+        shared = {key: value for key, value in given.items() if key in ("experiment", "data.path")}
+        own = run_name({key: value for key, value in given.items() if key not in shared}).removeprefix("run_")
+        values["run_dir"] = (values["run_dir"] or f"runs/{run_name(shared)}_sweep") + f"/{own}"
     values["run_dir"] = values["run_dir"] or f"runs/{run_name(given)}"
     require(values["data_dir"], "data_dir cannot be empty.")
     return parse_config(values)
@@ -74,6 +103,8 @@ def run_name(overrides: dict[str, str]) -> str:
     parts = [overrides.get("experiment", "run")]
     for key, value in sorted(overrides.items()):
         if key != "experiment" and not is_free(key):
+            if re.fullmatch(r"\d{7,}\.0", value):  # a sweep has spelt 1e12 out
+                value = f"{Decimal(value).normalize():e}".replace("+", "")
             parts.append(f"{key}={PurePath(value).name if key in VERBATIM_KEYS else value}")
     name = re.sub(r"[^\w.=+-]", "-", "_".join(parts))
     return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 13]}_{fingerprint(parts)}"
@@ -81,6 +112,8 @@ def run_name(overrides: dict[str, str]) -> str:
 
 def _explained(error: Exception) -> str:
     message = str(error).strip()
+    if "hydra/launcher/submitit" in message:
+        return "The launchers submitit_slurm and submitit_local come with: pip install 'vintagelm[cluster]'"
     if isinstance(error, MissingConfigException) and error.options:
         return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
     if not (unknown := re.match(r"Could not override '([^']+)'", message)):

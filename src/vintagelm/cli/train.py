@@ -1,6 +1,8 @@
 """Train a model, or resume its run."""
 
+import json
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vintagelm.cli._overrides import answer_help
@@ -8,19 +10,24 @@ from vintagelm.cli._overrides import answer_help
 if TYPE_CHECKING:
     from vintagelm.training.config import Config
 
-EXIT_STATUS = {"stopped": 143, "diverged": 3}
-
 
 def main(arguments: list[str]) -> int:
     answer_help("train", "experiment=books data.path=~/books model=20m train.epochs=2", arguments)
     from vintagelm.cli._settings import read_settings
+    from vintagelm.training.config import parse_config
     from vintagelm.training.ranks import is_first_rank
-    from vintagelm.training.sweep import sweep
+    from vintagelm.training.sweep_jobs import EXIT_STATUS
     from vintagelm.training.train import train
 
-    requests = read_settings(arguments)
-    if len(requests) != 1:
-        return sweep([request.config for request in requests])
+    if len(arguments) == 2 and arguments[0] == "--job":  # how a sweep starts each of its jobs
+        status = train(parse_config(json.loads(Path(arguments[1]).read_bytes())))
+        return EXIT_STATUS.get(status, 0) if is_first_rank() else 0
+    if not (requests := read_settings(arguments)):
+        return 0
+    if requests[0].swept:
+        from vintagelm.training.sweep import sweep
+
+        return sweep([request.config for request in requests], requests[0].launcher)
     status = train(requests[0].config)
     if not is_first_rank():
         return 0  # Lightning kills every rank when one fails, and the first may still be saving
@@ -33,7 +40,7 @@ def _conclude(config: "Config", status: str) -> None:
 
     run = Run(config.run_path)
     summary = run.summary()
-    if status in EXIT_STATUS:
+    if status in ("stopped", "diverged"):
         advice = "The same command resumes it." if status == "stopped" else "Its events.jsonl says how."
         print(f"The run in {run.path} has {status}. {advice}")
         return
@@ -51,5 +58,6 @@ def _conclude(config: "Config", status: str) -> None:
         print(f"\n{config.sample_prompt}{sample}")
     print(
         f"\nNext:\n  vintagelm sample {shlex.quote(str(run.path))} --prompt {shlex.quote(config.sample_prompt)}"
+        f"\n  vintagelm report {shlex.quote(str(run.path))}"
         "\n  vintagelm train experiment=books data.path=YOUR_BOOKS    # or another run_dir=..., to train this again"
     )

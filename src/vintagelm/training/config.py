@@ -11,12 +11,14 @@ from vintagelm.model.config import ModelConfig
 from vintagelm.prepare import DataConfig
 from vintagelm.tokens.tokenizer import TokenizerConfig
 
-LENGTH_KEYS = ("steps", "tokens", "epochs")
+LENGTH_KEYS = ("steps", "tokens", "epochs", "flops")
 
 # Settings that leave the curve and the weights as they are, up to rounding: they may change on a resume.
 FREE_KEYS = [
     "run_dir",
     "data_dir",
+    "branch_from",
+    "sweep",
     "compile",
     "trainer",
     "checkpoint",
@@ -49,17 +51,19 @@ class TrainConfig:
     steps: int | None
     tokens: int | None
     epochs: float | None
+    flops: float | None = None
+    unique_tokens: int | None = None
     context: int
     batch_size: int
     micro_batch_size: int | Literal["auto"]
     max_hours: float | None
 
     def __post_init__(self) -> None:
-        require_positive(self, "train", *LENGTH_KEYS, "context", "batch_size", "max_hours")
+        require_positive(self, "train", *LENGTH_KEYS, "unique_tokens", "context", "batch_size", "max_hours")
         if self.micro_batch_size != "auto":
             require_positive(self, "train", "micro_batch_size")
         lengths = [key for key in LENGTH_KEYS if getattr(self, key) is not None]
-        require(len(lengths) == 1, "Give the run's length by exactly one of train.steps, train.tokens, train.epochs.")
+        require(len(lengths) == 1, "Give the run's length by exactly one of train.steps, .tokens, .epochs and .flops.")
 
     @property
     def step_tokens(self) -> int:
@@ -146,6 +150,15 @@ class RecoveryConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SweepConfig:
+    parallel: int | Literal["auto"] = "auto"
+    branch: bool = True
+
+    def __post_init__(self) -> None:
+        require_positive(self, "sweep", *["parallel"] * (self.parallel != "auto"))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     __pydantic_config__ = {"extra": "forbid", "coerce_numbers_to_str": True}  # noqa: RUF012
 
@@ -156,6 +169,7 @@ class Config:
     precision: Literal["auto", "bf16", "fp32"]
     sample_prompt: str
     init_from: str | None = None
+    branch_from: str | None = None
     data: DataConfig
     tokenizer: TokenizerConfig
     model: ModelConfig
@@ -166,6 +180,7 @@ class Config:
     snapshots: SnapshotConfig
     validation: ValidationConfig
     recovery: RecoveryConfig
+    sweep: SweepConfig = SweepConfig()
     # Objects that Hydra builds by `_target_`.
     datamodule: dict[str, Any]
     callbacks: dict[str, dict[str, Any] | None]

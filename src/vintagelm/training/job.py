@@ -3,15 +3,17 @@
 import math
 import os
 import shutil
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
 from vintagelm.analysis.diagnosis import Expectations
 from vintagelm.errors import require
+from vintagelm.model.config import ModelConfig
 from vintagelm.tokens.order import TrainingOrder, Window
 from vintagelm.tokens.shards import TOKENIZER, Shards
 from vintagelm.tokens.tokenizer import Codec
-from vintagelm.training.config import Config
+from vintagelm.training.config import Config, TrainConfig
 from vintagelm.training.recovery import Rollbacks
 from vintagelm.training.run import BRANCH, Run
 
@@ -22,18 +24,50 @@ def embedding_rows(asked: int, tokens: int) -> int:
     return min(asked, padded) if tokens <= asked else padded
 
 
+def run_steps(train: TrainConfig, parameters: int, epoch_steps: float) -> int:
+    if train.flops:
+        return max(1, round(train.flops / (6 * parameters * train.step_tokens)))
+    if train.tokens:
+        return math.ceil(train.tokens / train.step_tokens)
+    return train.steps or math.ceil(round((train.epochs or 0) * epoch_steps, 6))
+
+
+def disk_bytes(config: Config, model: ModelConfig, steps: int, tokenizer_bytes: int) -> dict[str, int]:
+    """The most that a run's checkpoints and snapshots will take."""
+    with_one_moment = model.block_matrix_parameters if config.optim.kind == "muon" else 0
+    # Two are kept for rollbacks and two for branches, and one is being written.
+    checkpoints = config.checkpoint.keep + 3 + 2 * (config.optim.schedule == "wsd")
+    return {
+        "checkpoints": checkpoints * 4 * (3 * model.parameters - with_one_moment),
+        "snapshots": len(config.snapshots.steps(steps)) * (2 * model.parameters + tokenizer_bytes),
+    }
+
+
+def first_tokens(shards: Shards, limit: int | None, context: int) -> Shards:
+    """A view of the start of each source's training text, in whole windows: about `limit` tokens in all."""
+    sizes = {stream.source: len(stream) for stream in shards.streams("train")}
+    if not limit or limit >= (total := sum(sizes.values())):
+        return shards
+    left = {source: max(1, round(size * limit / total / context)) * context + 1 for source, size in sizes.items()}
+    view = copy(shards)
+    view.shards = [shard for shard in shards.shards if shard.split != "train"]
+    for shard in shards.shards:
+        if shard.split == "train" and left[shard.source] > 0:
+            view.shards.append(replace(shard, tokens=min(shard.tokens, left[shard.source])))
+            left[shard.source] -= shard.tokens
+    return view
+
+
 class Job:
     def __init__(self, config: Config, shards: Shards) -> None:
-        self.config, self.shards, self.run = config, shards, Run(config.run_path)
+        self.config, self.run = config, Run(config.run_path)
         rows = embedding_rows(config.model.vocab_size, shards.vocab_size)
         self.model = config.model if config.init_from else replace(config.model, vocab_size=rows)
-        self.order = TrainingOrder(shards, config.train.context, config.seed, config.data.weights)
         train = config.train
+        self.shards = first_tokens(shards, train.unique_tokens, train.context)
+        self.order = TrainingOrder(self.shards, train.context, config.seed, config.data.weights)
         self.epoch_steps = self.order.epoch_windows / train.batch_size
-        if train.tokens:
-            self.steps = math.ceil(train.tokens / train.step_tokens)
-        else:
-            self.steps = train.steps or math.ceil(round((train.epochs or 0) * self.epoch_steps, 6))
+        self.steps = run_steps(train, self.model.parameters, self.epoch_steps)
 
     def flops(self, steps: int) -> int:
         """6ND."""
@@ -81,15 +115,11 @@ class Job:
         self.run.write("data", {"digest": self.shards.digest, "path": str(folder), "path_from_run": relative})
 
     def disk_bytes(self) -> int:
-        """The most that the run's checkpoints and snapshots will take."""
-        with_one_moment = self.model.block_matrix_parameters if self.config.optim.kind == "muon" else 0
-        checkpoint = 4 * (3 * self.model.parameters - with_one_moment)
-        checkpoints = self.config.checkpoint.keep + 3  # two kept for rollbacks, and one being written
-        snapshot = 2 * self.model.parameters + len(self.shards.codec.tokenizer.to_str())
-        return checkpoints * checkpoint + len(self.config.snapshots.steps(self.steps)) * snapshot
+        return sum(disk_bytes(self.config, self.model, self.steps, len(self.shards.codec.tokenizer.to_str())).values())
 
     def require_disk_space(self) -> None:
-        stored = [*self.run.checkpoints().values(), *self.run.path.glob("snapshots/*/*")]
+        saved = self.run.stable.checkpoints() | self.run.checkpoints()
+        stored = [*saved.values(), *self.run.path.glob("snapshots/*/*")]
         needed = self.disk_bytes() - sum(path.stat().st_size for path in stored)
         free = shutil.disk_usage(self.run.path).free
         require(

@@ -28,5 +28,7 @@ def rewind(run: Run, report: Callable[[int, str, str], None]) -> int:
         )
         with atomic(run.metrics_path) as partial:
             partial.write_bytes(b"".join(line + b"\n" for line in lines[:step]))
+        if len(lines) == step == run.read("branch").get("step"):
+            return step  # a new branch, which has said so itself
         report(step, "resume", "Resuming from its checkpoint." if step else "Starting again from the first step.")
     return step

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from vintagelm.files import check_version, read_json, write_json, write_text
 from vintagelm.training.config import PATH_KEYS, Config, flatten, is_free, parse_config
 
 VERSION = 1  # of the directory as a whole, the JSON Lines files included
+
+ROUTINE_EVENTS = ("resume", "stop", "branch")  # the others are findings
 
 Row = dict[str, Any]
 
@@ -55,6 +57,11 @@ class Run:
     def initial_path(self) -> Path:
         """The model that `init_from` named."""
         return self.path / "initial"
+
+    @property
+    def stable(self) -> "Run":
+        """The curve and checkpoints from before the rate began to decay, which a longer run can branch from."""
+        return Run(self.path / "stable")
 
     def checkpoint_path(self, step: int) -> Path:
         return self.path / "checkpoints" / f"{step_name(step)}.pt"
@@ -114,16 +121,26 @@ class Run:
         values = {"version": VERSION, **config.plain()}
         write_text(self.path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
 
-    def require_same_result(self, config: Config) -> None:
-        """Refuse to go on with settings that would have given other steps than those already taken."""
+    def changes(self, config: Config, ignoring: Collection[str] = ()) -> list[str]:
+        """The settings that would have given other steps than this run's."""
         if not (self.path / "config.yaml").exists():
-            return
+            return []
+        if config.init_from:  # which has replaced the shape and the tokenizer
+            stored = self.config()
+            model = replace(stored.model, dropout=config.model.dropout)
+            config = replace(config, model=model, tokenizer=stored.tokenizer) if stored.init_from else config
         old, new = flatten(self.config().plain()), flatten(config.plain())
-        changes = [
+        return [
             f"{key} was {old.get(key)} and is now {new.get(key)}"
             for key in sorted(old.keys() | new.keys())
-            if old.get(key) != new.get(key) and not is_free(key) and key not in PATH_KEYS
+            if old.get(key) != new.get(key) and not is_free(key) and key not in (*PATH_KEYS, *ignoring)
         ]
+
+    def finished_with(self, config: Config) -> bool:
+        return self.summary().get("status") == "finished" and not self.changes(config)
+
+    def require_same_result(self, config: Config) -> None:
+        changes = self.changes(config)
         require(
             not changes or not self.started(),
             f"{self.path} holds a run with other settings: {'; '.join(changes)}. Put them back to go on, or {BRANCH}",
@@ -133,4 +150,7 @@ class Run:
         return self.metrics_path.exists() or bool(self.snapshots())
 
 
-BRANCH = "branch: give a new run_dir=..., with init_from=<this run> to start from its weights."
+BRANCH = (
+    "branch: give a new run_dir=..., with init_from=<this run> to start from its weights, "
+    "or branch_from=<this run> to change only its length."
+)

@@ -1,52 +1,84 @@
-"""Several jobs, one after another, each in a process of its own so that it can start its own ranks."""
+"""A sweep: what is left to do, in what order, and how it went."""
 
-import json
 import logging
-import signal
-import subprocess
-import sys
-import tempfile
+import os
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 
+from vintagelm.analysis.scaling_runs import Trial, grouped, results_table
+from vintagelm.analysis.tables import text_table
 from vintagelm.errors import require
-from vintagelm.training.config import Config
+from vintagelm.prepare import prepare
+from vintagelm.training.config import LENGTH_KEYS, Config
 from vintagelm.training.run import Run
+from vintagelm.training.sweep_jobs import EXIT_STATUS, Chain, run_here
 
 log = logging.getLogger(__name__)
 
+# Runs the chains somewhere else, logging to the folder, and gives each job's exit status.
+Launch = Callable[[list[Chain], Path], dict[Path, int]]
 
-def sweep(configs: list[Config]) -> int:
+
+def sweep(configs: list[Config], launch: Launch | None = None) -> int:
     """The exit status: 0 only if every job has finished. A job that fails does not stop the rest."""
     require(
         len({config.run_path for config in configs}) == len(configs),
-        "Several jobs of this sweep would share a run directory. Leave out run_dir, and sweep only over settings "
-        "that change the result.",
+        "Several jobs of this sweep would share a run directory. Sweep only over settings that change the result.",
     )
-    stopping, job = False, None
+    ranks = os.environ.get("WORLD_SIZE") or os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    require(ranks == "1", "A sweep starts its own ranks. Start it once, without torchrun or srun.")
+    folder = Path(os.path.commonpath([config.run_path.absolute().parent for config in configs]))
+    missing = [config for config in configs if not Run(config.run_path).finished_with(config)]
+    log.info("%d of %d jobs to do, in %s.", len(missing), len(configs), folder)
+    for alike in grouped(missing, lambda config: repr((config.data, config.tokenizer, config.data_dir))):
+        if not alike[0].init_from:  # which brings its own tokenizer
+            prepare(alike[0].data, alike[0].tokenizer, alike[0].data_path)
 
-    def pass_on(number: int, _: object) -> None:
-        nonlocal stopping
-        stopping = True
-        if job:
-            job.send_signal(number)
+    waiting = [chain for chain in chains(configs) if any(config in missing for config in chain)]
+    statuses = {} if not waiting else launch(waiting, folder) if launch else run_here(waiting)
+    outcomes = [_outcome(config, statuses.get(config.run_path)) for config in configs]
+    _print_results(configs, outcomes)
+    print(f"\nNext:\n  vintagelm report {shlex.quote(os.path.relpath(folder))}")
+    if any(outcome.startswith("failed") for outcome in outcomes):
+        return 1
+    return EXIT_STATUS["diverged" if "diverged" in outcomes else "stopped"] if set(outcomes) != {"finished"} else 0
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, pass_on)
 
-    statuses = []
-    for index, config in enumerate(configs, 1):
-        if stopping:
-            break
-        log.info("\nJob %d of %d: %s", index, len(configs), config.run_path)
-        with tempfile.TemporaryDirectory() as folder:
-            values = config.plain() | {"hydra": {"output_subdir": None, "run": {"dir": "."}}}
-            Path(folder, "job.yaml").write_text(json.dumps(values, ensure_ascii=False), encoding="utf-8")
-            command = [sys.executable, "-m", "vintagelm", "train", "--config-dir", folder, "--config-name", "job"]
-            job = subprocess.Popen(command)
-            statuses.append(job.wait())
+def chains(configs: list[Config]) -> list[Chain]:
+    """Runs that differ only in length, shortest first: each can take over the stable steps of the one before."""
 
-    for config, status in zip(configs, statuses, strict=False):
-        summary = Run(config.run_path).summary()
-        outcome = f"val_loss {summary['val_loss']:.4f}" if status == 0 else f"failed with exit status {status}"
-        print(f"{config.run_path}  {outcome}")
-    return 143 if stopping else int(any(statuses))
+    def length(config: Config) -> tuple[str, float]:
+        return next((key, value) for key in LENGTH_KEYS if (value := getattr(config.train, key)))
+
+    def kin(config: Config) -> object:
+        key = f"train.{length(config)[0]}"
+        shares = config.sweep.branch and config.optim.schedule == "wsd"
+        return (key, Trial(Run(config.run_path), config).apart_from(key)) if shares else config.run_path
+
+    return [sorted(alike, key=length) for alike in grouped(configs, kin)]
+
+
+def _outcome(config: Config, status: int | None) -> str:
+    run = Run(config.run_path)
+    if run.finished_with(config):
+        return "finished"
+    if run.summary().get("status") == "diverged":
+        return "diverged"
+    return "stopped" if status in (None, 0, EXIT_STATUS["stopped"]) else f"failed ({status})"
+
+
+def _print_results(configs: list[Config], outcomes: list[str]) -> None:
+    trials = [Trial(Run(config.run_path), config) for config in configs]
+    rows = [row | {"status": outcome} for row, outcome in zip(results_table(trials), outcomes, strict=True)]
+    print(f"\n{text_table(rows)}")
+    shared = [trial.summary["flops"] * step / trial.summary["steps"] for trial, step in _branched(trials)]
+    if shared:
+        total = sum(trial.summary.get("flops", 0) for trial in trials)
+        print(f"Branching saved {sum(shared):.3g} of {total:.3g} FLOPs ({sum(shared) / total:.0%}).")
+    if set(outcomes) != {"finished"}:
+        print("The same command takes up what is unfinished.")
+
+
+def _branched(trials: list[Trial]) -> list[tuple[Trial, int]]:
+    return [(trial, step) for trial in trials if trial.finished and (step := trial.run.read("branch").get("step"))]

@@ -42,6 +42,10 @@ def train(config: Config) -> str:
             job.require_disk_space()
             job.record_data()
             run.save_config(config)
+            if config.branch_from:
+                from vintagelm.training.branching import branch
+
+                branch(job)
 
         # Beside the data, and so on the volume: a new pod does not compile again.
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(config.data_path.resolve() / "compiled"))

@@ -26,11 +26,10 @@ from vintagelm.analysis.tables import number
 from vintagelm.corpus.card import CARD
 from vintagelm.errors import UserError
 from vintagelm.training.recovery import Rollbacks
-from vintagelm.training.run import Row, Run
+from vintagelm.training.run import ROUTINE_EVENTS, Row, Run
 from vintagelm.training.stored import find_shards
 
 BUCKETS = 1500
-ROUTINE = ("resume", "stop", "branch")
 PRINTED_FINDINGS = 10
 HEALTH = {"lr": "Learning rate", "grad_norm": "Gradient norm, before clipping", "tokens_per_s": "Tokens a second"}
 
@@ -70,7 +69,9 @@ def run_page(trial: Trial) -> Page:
         "bits per byte": validated.get("val_bpb"),
     }
     figures = {name: value for name, value in figures.items() if value is not None}
-    findings = [f"Step {event['step']:,}: {event['message']}" for event in events if event["kind"] not in ROUTINE]
+    findings = [
+        f"Step {event['step']:,}: {event['message']}" for event in events if event["kind"] not in ROUTINE_EVENTS
+    ]
     if len(findings) > PRINTED_FINDINGS:
         findings = [f"The last {PRINTED_FINDINGS} of {len(findings)} findings:", *findings[-PRINTED_FINDINGS:]]
     verdict = [] if findings else ["The curve shows no trouble." if rows else "No step has been taken yet."]
@@ -99,7 +100,7 @@ def _loss(run: Run, rows: list[Row], events: list[Row]) -> Chart:
         traces.append(trace("rolled back", *abandoned, "#e0a09b", width=1, legendgroup="lost", showlegend=not index))
     known = np.isfinite(losses)
     for name, shade, routine in ("finding", ALARM, False), ("start or stop", "#66707a", True):
-        if marked := [event for event in events if (event["kind"] in ROUTINE) == routine]:
+        if marked := [event for event in events if (event["kind"] in ROUTINE_EVENTS) == routine]:
             at = [event["onset"] if "spike" in event["kind"] else event["step"] for event in marked]
             heights = np.interp(at, steps[known], losses[known]) if known.any() else np.zeros(len(at))
             hover = [literal(f"Step {event['step']:,}: {event['message']}") for event in marked]

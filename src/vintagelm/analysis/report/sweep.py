@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from vintagelm.analysis.report.page import Chart, Page, Section, chart, colour, column, literal, thinned, trace
-from vintagelm.analysis.report.run import ROUTINE, events_of
+from vintagelm.analysis.report.run import events_of
 from vintagelm.analysis.scaling import Fit, Law
 from vintagelm.analysis.scaling_runs import Trial, grouped, labels, results_table, varying
 from vintagelm.analysis.scaling_study import Study, Valley, study_trials
 from vintagelm.analysis.tables import number, text_table
+from vintagelm.training.run import ROUTINE_EVENTS
 
 BUCKETS = 20_000  # shared by all the curves
 
@@ -22,7 +23,9 @@ def sweep_page(folder: Path, trials: list[Trial]) -> Page:
     curves = []
     for index, (trial, row) in enumerate(zip(trials, table, strict=True)):
         rows = trial.run.metrics()
-        row["findings"] = ", ".join(sorted({event["kind"] for event in events_of(trial, rows)}.difference(ROUTINE)))
+        row["findings"] = ", ".join(
+            sorted({event["kind"] for event in events_of(trial, rows)}.difference(ROUTINE_EVENTS))
+        )
         size = f"{number(row['parameters'])} parameters"
         name = ", ".join([size] * (len(sizes) > 1) + [f"{key}={row[key]}" for key in keys if row[key] is not None])
         line = thinned(*column(rows, "loss", "tokens"), min(300, BUCKETS // len(trials) + 20))
@@ -65,8 +68,8 @@ def _law(study: Study, fit: Fit) -> list[Chart]:
     by_tokens, by_compute = [], []
     for index, points in enumerate(grouped(sorted(fit.points), lambda point: point.parameters)):
         parameters, tokens, losses, unique = np.array(points).T
-        name, shade = f"{parameters[0]:,.0f} parameters", colour(index)
-        by_compute.append(trace(name, 6 * parameters * tokens, losses, shade, "markers"))
+        name, shade = f"N = {parameters[0]:,.0f}", colour(index)
+        by_compute.append(trace(name, 6 * parameters * tokens, losses, shade, "markers", showlegend=False))
         by_tokens.append(trace(name, tokens, losses, shade, "markers", legendgroup=name))
         for text in np.unique(unique):
             span = np.geomspace(tokens[unique == text].min() / 1.3, tokens[unique == text].max() * 1.3, 30)

@@ -1,0 +1,12 @@
+# @package _global_
+# Three sizes at three lengths: enough for a scaling law.
+defaults:
+  - sweep_base
+  - _self_
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: 250k,1m,5m
+      train.tokens: 1000000,2000000,4000000
