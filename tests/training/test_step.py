@@ -164,3 +164,15 @@ def test_the_fast_path_on_a_gpu(lab, finished_run):
     printed = lab.command("trainer.accelerator=cuda", "trainer.devices=1", "precision=auto", "compile=true")
     assert ", compiled" in printed
     assert lab.run().summary()["val_loss"] == pytest.approx(finished_run.summary()["val_loss"], rel=0.02)
+
+
+def test_the_golden_curve(lab, tmp_path):
+    """Guards the default recipe as a whole. Change these values only together with a deliberate change to it."""
+    words = ["the", "ship", "sailed", "at", "dawn", "and", "her", "captain", "slept"]
+    lines = (" ".join(words[(n * n + k * n + k) % 9] for k in range(12)) + f" {n}.\n\n" for n in range(400))
+    (tmp_path / "golden.txt").write_text("".join(lines))
+    run = lab.train("data=text", f"data.path={tmp_path / 'golden.txt'}", "tokenizer.kind=char")
+    losses = [row["loss"] for row in run.metrics()]
+    assert [losses[step - 1] for step in (1, 5, 10, 20, 30)] == pytest.approx(
+        [4.1523, 2.5533, 1.7835, 1.0062, 0.7942], rel=5e-3
+    )
