@@ -24,8 +24,13 @@ log = logging.getLogger(__name__)
 CONFIG, SUMMARY = "config.yaml", "summary.json"
 RECORDS = (SUMMARY, CONFIG, "data.json", "rollbacks.json", "events.jsonl", "metrics.jsonl")  # rewritten as a run goes
 # A folder with such a name is complete once it has this file, which is therefore copied last.
-SEALS = {r"step-\d+|initial": RECORD, r"tokens-[0-9a-f]{12}": shards.MANIFEST, r"corpus-[0-9a-f]{12}": card.MANIFEST}
+SEALS = {
+    r"step-\d+|initial|best": RECORD,
+    r"tokens-[0-9a-f]{12}": shards.MANIFEST,
+    r"corpus-[0-9a-f]{12}": card.MANIFEST,
+}
 STEPWISE = ("checkpoints", "snapshots", "dynamics")
+OTHER_WEIGHTS = ("initial/", "best/", "abandoned/")
 
 Files = dict[str, int]
 
@@ -132,7 +137,7 @@ def _sync_run(ours: Side, theirs: Side, with_data: bool, verify: bool) -> Outcom
     weights = {
         name: size
         for name, size in ours.files.items()
-        if name.startswith(("initial/", "abandoned/")) or (name in steps and steps[name] <= last)
+        if name.startswith(OTHER_WEIGHTS) or (name in steps and steps[name] <= last)
         # A complete snapshot never changes, so it is not looked at again.
         if not (name.startswith("snapshots/") and there.get(name) == size and _seal(name) in there)
     }
@@ -144,7 +149,7 @@ def _sync_run(ours: Side, theirs: Side, with_data: bool, verify: bool) -> Outcom
     summary = ours.run.summary()
     caught_up = summary.get("steps", 0) <= len(ours.curve())
     copied += staged.copy(changed & {SUMMARY} if caught_up else [], dest, "--ignore-times")
-    handled = tuple(f"{folder}/" for folder in (*STEPWISE, CARRIED_DATA, "initial", "abandoned"))
+    handled = (*OTHER_WEIGHTS, *(f"{folder}/" for folder in (*STEPWISE, CARRIED_DATA)))
     others = [name for name in ours.files if name not in RECORDS and not name.startswith(handled)]
     copied += source.copy(others, dest, "--local-no-check-updated", *["--checksum"] * verify)  # logs may be growing
     return Outcome(copied, caught_up and summary.get("status") == "finished")
@@ -210,9 +215,8 @@ def _carry_data(ours: Side, dest: Place, verify: bool) -> int:
     elsewhere = [known["path_from_run"], known["path"]] if known and not ours.place.remote.startswith(":s3") else []
     for number, place in enumerate(ours.place / each for each in (CARRIED_DATA, *elsewhere)):
         place.fetch([shards.MANIFEST], looked := ours.run.path / f"shards-{number}")
-        if (looked / shards.MANIFEST).exists():
-            wanted = (shards.MANIFEST, shards.TOKENIZER, shards.INDEX, card.CARD)
-            files = {name: size for name, size in place.files().items() if name in wanted or name.endswith(".bin")}
+        if any(b'"tokenizer_digest"' in path.read_bytes() for path in looked.iterdir()):  # and not some other manifest
+            files = {name: size for name, size in place.files().items() if "/" not in name}
             return _copy_sealed(place, files, dest / CARRIED_DATA, verify)
     log.warning("The shards of %s were not found, so the copy has none. --no-data skips them.", ours.place.name)
     return 0

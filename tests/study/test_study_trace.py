@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -15,6 +16,7 @@ from vintagelm.analysis.trace_history import History, ReversibleOrder
 from vintagelm.analysis.trace_search import SHORTEST_COPY, CopySearch, PhraseSearch
 from vintagelm.errors import UserError
 from vintagelm.tokens.tokenizer import Codec, fit_bpe, fit_characters
+from vintagelm.training.job import Job
 from vintagelm.training.module import LanguageModel
 from vintagelm.training.stored import open_job
 
@@ -154,6 +156,19 @@ def test_a_sample_gives_its_longest_copies(watched, monkeypatch):
     assert passages[0]["places"][0]["id"] == job.shards.documents(stream, [(longest.b, 1)])[0]["id"]
     assert " ".join(first[:5]) in [passage["text"] for passage in passages]
     assert trace.find_copies(job, "nothing of the kind was ever written there") == []
+
+
+def test_text_beyond_unique_tokens_is_not_found(watched):
+    whole = watched[0]
+    [stream], codec = whole.order.streams, whole.shards.codec
+    cut = next(at for at in range(33, len(stream), 32) if codec.end_id not in stream.read(at - 20, 40))
+    job = Job(replace(whole.config, train=replace(whole.config.train, unique_tokens=cut - 1)), whole.shards)
+    assert len(job.order.streams[0]) == cut
+    passage = " ".join(codec.decode(stream.read(cut - 20, 40).tolist()).split()[1:-1])
+    [found] = trace.find_phrase(whole, passage)
+    assert trace.find_phrase(job, passage) == []
+    start = whole.shards.documents(stream, [(cut, 1)])[0]["start"] + found["offset"]
+    assert trace.find_copies(job, passage)[0]["tokens"] == cut - start
 
 
 def test_limits(finished_run, monkeypatch):

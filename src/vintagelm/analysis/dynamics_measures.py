@@ -15,10 +15,11 @@ from vintagelm.analysis.dynamics import Probes
 from vintagelm.inference.config import Sampling
 from vintagelm.inference.sampling import complete
 from vintagelm.inference.snapshot import load_decoder
+from vintagelm.lexicon.prompts import rewrite_prompt
 from vintagelm.model.decoder import Attention, Decoder
 from vintagelm.model.loss import token_losses
 from vintagelm.tokens.order import validation_windows
-from vintagelm.tokens.tokenizer import Codec
+from vintagelm.tokens.shards import Shards
 from vintagelm.training.hardware import compute_dtype
 from vintagelm.training.job import Job
 from vintagelm.training.run import Row
@@ -43,7 +44,7 @@ def measure(job: Job, folder: Path, previous: Path | None, probes: Probes, devic
             before = load_decoder(previous, torch.bfloat16).named_parameters()
             rows += norms("update_norm", ((name, weights[name].float() - old.to(device)) for name, old in before))
         rows += on_repeats(decoder, repeated_tokens(text))
-        return rows + [row for each in probes.sentences for row in on_probe(decoder, job.shards.codec, each, probes)]
+        return rows + [row for each in probes.sentences for row in on_probe(decoder, job.shards, each, probes)]
 
 
 def held_out_text(job: Job) -> Tensor:
@@ -130,13 +131,15 @@ def on_repeats(decoder: Decoder, tokens: Tensor) -> list[Row]:
     return [*rows, {"metric": "repeat_loss", "value": float(loss)}]
 
 
-def on_probe(decoder: Decoder, codec: Codec, sentence: str, probes: Probes) -> list[Row]:
+def on_probe(decoder: Decoder, shards: Shards, sentence: str, probes: Probes) -> list[Row]:
     """The mean loss of the sentence as the start of a document, as far as the context reaches, and a sample."""
-    ids = [codec.end_id, *codec.encode(sentence)][: decoder.config.context + 1]
+    codec = shards.codec
+    prompt = rewrite_prompt(sentence, codec, shards.folder)
+    ids = [codec.end_id, *codec.encode(prompt)][: decoder.config.context + 1]
     tokens = torch.tensor([ids], device=decoder.head_weight.device)
     loss = token_losses(decoder.hidden(tokens[:, :-1]), decoder.head_weight, tokens[:, 1:]).mean()
     rows: list[Row] = [{"metric": "probe_loss", "probe": sentence, "value": float(loss)}]
     if probes.sample_tokens and loss.isfinite():
-        [sample] = complete(decoder, codec, sentence, Sampling(tokens=probes.sample_tokens))
+        [sample] = complete(decoder, codec, prompt, Sampling(tokens=probes.sample_tokens))
         rows.append({"metric": "probe_sample", "probe": sentence, "text": sample})
     return rows

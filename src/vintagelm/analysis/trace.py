@@ -33,7 +33,8 @@ def step_text(job: Job, step: int, undone_by: int | None = None) -> list[Row]:
         while start < stop:
             document = _holder(documents[stream], start % len(stream))
             offset = start % len(stream) - document["start"]
-            tokens = stream.read(start, min(stop - start, document["tokens"] - offset)).tolist()
+            left = min(document["tokens"] - offset, len(stream) - start % len(stream))
+            tokens = stream.read(start, min(stop - start, left)).tolist()
             text = job.shards.codec.decode(tokens)
             rows.append({"sequence": sequence, **_named(document), "offset": offset, "text": text, "ids": tokens})
             start += len(tokens)
@@ -48,7 +49,7 @@ def find_phrase(job: Job, phrase: str, ignore_case: bool = False) -> list[Row]:
     spans: dict[Stream, list[tuple[int, int]]] = {}
     for stream in [*job.order.streams, *job.shards.streams("validation")]:
         for base, found in scan(stream, search):
-            spans.setdefault(stream, []).extend((base + start, base + stop) for start, stop in found)
+            spans.setdefault(stream, []).extend((base + at, base + to) for at, to in found if base + to <= len(stream))
             require(sum(map(len, spans.values())) <= MOST_OCCURRENCES, too_common(MOST_OCCURRENCES))
     return [row for stream, found in spans.items() for row in _described(history, stream, found)]
 
@@ -63,7 +64,8 @@ def find_copies(job: Job, sample: str, most: int = 10) -> list[Row]:
     passages: dict[tuple[int, int], dict[Stream, set[int]]] = {}  # by start and length in the sample
     for stream in job.order.streams:
         for base, found in scan(stream, search):
-            for start, length, place in np.unique(found, axis=0).tolist():
+            found[:, 1] = np.minimum(found[:, 1], len(stream) - base - found[:, 2])
+            for start, length, place in np.unique(found[found[:, 1] >= SHORTEST_COPY], axis=0).tolist():
                 passages.setdefault((start, length), {}).setdefault(stream, set()).add(base + place)
             passages = {key: passages[key] for key in _outermost(list(passages))}
 
@@ -103,7 +105,7 @@ def _described(history: History, stream: Stream, spans: list[tuple[int, int]]) -
     for (start, stop), seen in zip(spans, history.sightings(stream, spans), strict=True):
         document = _holder(documents, start)
         first = max(start - MARGIN, document["start"])
-        last = min(stop + MARGIN, document["start"] + document["tokens"] - 1)
+        last = min(stop + MARGIN, document["start"] + document["tokens"] - 1, len(stream))
         text = shards.codec.decode(stream.read(first, last - first).tolist())
         rows.append({**_named(document), "offset": start - document["start"], "text": text, **seen})
     return rows

@@ -27,13 +27,17 @@ Found = TypeVar("Found")
 
 
 def scan(stream: Stream, search: Callable[[np.ndarray, int, int], Found]) -> Iterator[tuple[int, Found]]:
-    """`search(shard, start, stop)` over all cores. Each result comes with its shard's place in the stream."""
+    """`search(shard, start, stop)` over all cores. Each result comes with its shard's place in the stream.
+
+    With `train.unique_tokens` a stream ends inside a shard, and a match may run on past that end.
+    """
 
     def run(shard: int, start: int) -> tuple[int, Found]:
         tokens = np.asarray(np.memmap(stream.paths[shard], stream.dtype, "r"))  # its pages go when the task ends
-        return stream.starts[shard], search(tokens, start, min(start + TASK, len(tokens)))
+        return stream.starts[shard], search(tokens, start, min(start + TASK, sizes[shard]))
 
-    tasks = [(shard, start) for shard, size in enumerate(np.diff(stream.starts)) for start in range(0, size, TASK)]
+    sizes = np.diff(stream.starts).tolist()
+    tasks = [(shard, start) for shard, size in enumerate(sizes) for start in range(0, size, TASK)]
     workers = min(16, os.cpu_count() or 1)
     with ThreadPoolExecutor(workers) as threads:
         for first in range(0, len(tasks), 4 * workers):  # a caller that has seen enough leaves the rest undone

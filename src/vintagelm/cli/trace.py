@@ -80,7 +80,7 @@ def _places(rows: list[Row]) -> list[str]:
 
 def _phrase_summary(rows: list[Row], most: int) -> str:
     documents, steps = {row["id"] for row in rows}, {step for row in rows for step in row["steps"]}
-    rest = f" The first {most} are shown; --json gives all." if len(rows) > most else ""
+    rest = f" Shown: {most}; --json gives all." if len(rows) > most else ""
     return f"Occurrences: {len(rows):,}. Documents: {len(documents):,}. Steps that read it whole: {len(steps):,}.{rest}"
 
 

@@ -11,6 +11,8 @@ from vintagelm.corpus.sources import SOURCES
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic
 from vintagelm.inference.record import RECORD, verified_record, whole_snapshots
+from vintagelm.lexicon.config import LEXICON
+from vintagelm.lexicon.prompts import run_of
 from vintagelm.training.job import Job
 from vintagelm.training.run import Run
 from vintagelm.training.stored import open_job
@@ -41,13 +43,17 @@ def require_unused(target: Path) -> None:
 
 def export_folder(snapshot: Path, target: Path) -> None:
     require_unused(target)
-    record, place = verified_record(snapshot), snapshot.resolve().parent
-    require(place.name == "snapshots", f"The model card is made from the run. Name a snapshot in one, not {snapshot}.")
-    card = model_card(open_job(place.parent), record)
+    record, run = verified_record(snapshot), run_of(snapshot)
+    if not run or "step" not in record:
+        raise UserError(f"The model card is made from the run. Name a snapshot in one, not {snapshot}.")
+    job = open_job(run.path)
+    card = model_card(job, record)
     with atomic(target) as folder:
         folder.mkdir()
         for name in [*record["xxh128"], RECORD]:
             shutil.copyfile(snapshot / name, folder / name)
+        if (job.shards.folder / LEXICON).exists():  # prompts need it
+            shutil.copyfile(job.shards.folder / LEXICON, folder / LEXICON)
         (folder / "README.md").write_text(card, encoding="utf-8")
 
 
