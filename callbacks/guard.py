@@ -35,15 +35,21 @@ class Guard(StepCallback):
         model.report(finding.step, finding.kind, message, onset=finding.onset, **details)
 
     def _act(self, model: LanguageModel, finding: Finding) -> None:
-        used, allowed = len(model.rollbacks.entries), model.job.config.recovery.max_rollbacks
-        if finding.action == "stop" or used >= allowed:
-            reason = "a rollback would not help" if finding.action == "stop" else f"{used} rollbacks did not help"
+        rollback, allowed = model.rollbacks.next(finding.onset, model.step), model.job.config.recovery.max_rollbacks
+        replaying = model.rollbacks.entries and finding.onset < model.rollbacks.entries[-1].step
+        reason = None
+        if finding.action == "stop":
+            reason = "a rollback would not help"
+        elif replaying and finding.kind == "non_finite":  # going further back would use up every checkpoint
+            reason = "these steps were sound before, so the device is likely faulty. Resume on another"
+        elif rollback.attempt > allowed:
+            reason = f"{allowed} rollbacks did not help"
+        if reason:
             model.report(model.step, "diverged", f"Giving up: {reason}.")
             model.end("diverged")
             return
-        rollback = model.rollbacks.next(finding.onset, model.step)
         message = (
-            f"Rollback {used + 1} of at most {allowed}: going back to before step {rollback.step}, skipping the data "
+            f"Rollback {rollback.attempt} of at most {allowed}: going back to before step {rollback.step}, skipping the data "
             f"of steps {rollback.step} to {model.step}, at {rollback.lr_scale:g} times the scheduled rate."
         )
         model.report(model.step, "rollback", message, onset=rollback.step)

@@ -81,6 +81,15 @@ def test_a_plateau_is_named_once():
     assert [found.kind for found in read(lambda step: healthy(min(step, 400)))] == ["plateau"]
 
 
+def test_a_plateau_at_the_level_of_token_frequencies_ends_the_run():
+    assert first(read(lambda step: healthy(min(step, 10)), frequency_loss=healthy(10)))[::3] == ("stuck", "stop")
+
+
+def test_a_rollback_does_not_forgive_a_climb():
+    findings = read(lambda step: healthy(min(step, 600)) + min(0.6, 0.002 * max(0, step - 600)), restarts={800})
+    assert [found.step for found in findings if found.kind == "climb"] == [1000]
+
+
 def test_overfitting():
     def validation(turn):
         return lambda step: {} if step % 100 else {"val_loss": healthy(step) + 0.002 * max(0, step - turn)}

@@ -62,6 +62,21 @@ def test_lasting_nan_ends_as_diverged_with_the_rate_lowered_on_the_way(lab):
         lab.train(*settings)
 
 
+def test_a_faulty_device_costs_one_rollback_and_not_the_run(lab):
+    lab.train(callback("Signal", step=27, name="SIGTERM"), "train.steps=40", expect="stopped")
+    run = lab.train(callback("NaNGradient", first=1, last=10**6), "train.steps=40", expect="diverged")
+    assert "device is likely faulty" in run.events()[-1]["message"]
+    assert run.checkpoints()
+    assert Rollbacks.of(lab.train("train.steps=40")).entries == (Rollback(step=19, skipped=13),)
+
+
+def test_incidents_far_apart_do_not_lower_the_rate():
+    rollbacks = Rollbacks()
+    for onset in (500, 12_000, 22_000, 22_100):
+        rollbacks = Rollbacks((*rollbacks.entries, rollbacks.next(onset, onset + 50)))
+    assert [(entry.attempt, entry.lr_scale) for entry in rollbacks.entries] == [(1, 1), (1, 1), (1, 1), (2, 0.5)]
+
+
 def test_a_rate_far_too_high_is_lowered_until_the_run_learns(lab):
     run = lab.train(*LONG, "optim=adamw", "optim.lr=10")
     assert Rollbacks.of(run).entries[-1].lr_scale < 0.2

@@ -28,8 +28,9 @@ class Expectations:
     steps: int
     warmup_steps: int = 0
     epoch_steps: float = math.inf
+    frequency_loss: float = math.inf  # of knowing only how common each token is
     pretrained: bool = False
-    restarts: Collection[int] = ()  # first steps after rollbacks, from which old trouble is forgotten
+    restarts: Collection[int] = ()  # first steps after rollbacks
 
     @property
     def guessing(self) -> float:
@@ -56,6 +57,7 @@ class Curve:
     changes: list[float] = field(default_factory=list)
     best: tuple[float, int] = (math.inf, 0)  # the lowest level, and the last step near it
     raised_since: int = 0
+    restarted: float = -math.inf
     spike: Spike | None = None
     closed_spike: Spike | None = None  # one that ended at this step
     reported: set[str] = field(default_factory=set)
@@ -68,7 +70,7 @@ class Curve:
     def add(self, row: dict[str, Any]) -> None:
         self.step, self.closed_spike = row["step"], None
         if self.step in self.expected.restarts:
-            self.failures, self.best, self.raised_since, self.spike = [], (math.inf, 0), 0, None
+            self.failures, self.raised_since, self.spike, self.restarted = [], 0, None, self.step
         loss, norm, validation = (_number(row.get(key, 0)) for key in ("loss", "grad_norm", "val_loss"))
         if math.isfinite(loss + norm):
             self._add_loss(loss)
@@ -145,6 +147,8 @@ def spike(curve: Curve) -> Finding | None:
 def climb(curve: Curve) -> Finding | None:
     if curve.spike or not curve.raised_since or curve.step < curve.raised_since + PATIENCE:
         return None
+    if curve.step < curve.restarted + HORIZON:
+        return None  # a rollback can land inside a slow climb, and needs time to undo it
     if curve.expected.pretrained and curve.best[1] <= curve.expected.warmup_steps:
         return None  # warming up again raises a trained model's loss for a while
     message = (
@@ -185,6 +189,12 @@ def plateau(curve: Curve) -> Finding | None:
     uncertainty = median(curve.changes[-span:] or [0]) * math.sqrt(2 / span)
     if earlier - later + uncertainty > 0.002 * later:
         return None
+    if later > 0.97 * curve.expected.frequency_loss:
+        message = (
+            f"The loss is stuck at {later:.2f}, which token frequencies alone would give: the model ignores its "
+            "input. The rate is likely far too high: lower optim.lr."
+        )
+        return Finding("stuck", curve.step, 1, message, "stop")
     message = (
         f"The loss has stayed at {later:.2f} for {2 * span} steps. The model may have learnt what it can at this "
         "rate: the decay will still help; beyond that, try a larger model, a larger batch or a lower optim.lr."

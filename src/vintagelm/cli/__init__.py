@@ -8,6 +8,7 @@ import logging
 import os
 import pkgutil
 import sys
+from contextlib import suppress
 from importlib import import_module
 from importlib.resources import files
 
@@ -62,7 +63,8 @@ class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(self.format(record), file=sys.stderr)
+        with suppress(OSError):  # Ctrl-C also ends a `| tee`, and the run has yet to save
+            tqdm.write(self.format(record), file=sys.stderr)
 
 
 def _log_to_console() -> None:

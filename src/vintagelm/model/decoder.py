@@ -67,7 +67,7 @@ class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.head_width = config.head_width
-        self.grouped = config.key_heads != config.heads
+        self.group = config.heads // config.key_heads
         self.query = nn.Linear(config.width, config.heads * self.head_width, config.bias)
         self.key = nn.Linear(config.width, config.key_heads * self.head_width, config.bias)
         self.value = nn.Linear(config.width, config.key_heads * self.head_width, config.bias)
@@ -88,8 +88,11 @@ class Attention(nn.Module):
         query, key, value = self.split_heads(x, rotation)
         if cache is not None:
             key, value = cache.extend(key, value)
+        if self.group > 1 and x.is_cuda and x.dtype == torch.float32:  # no fused kernel has grouped heads in fp32
+            key, value = key.repeat_interleave(self.group, dim=1), value.repeat_interleave(self.group, dim=1)
+        grouped = key.shape[1] != query.shape[1]
         # After its prompt a cache is fed one token at a time, and that token may see everything.
-        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=x.shape[1] > 1, enable_gqa=self.grouped)
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=x.shape[1] > 1, enable_gqa=grouped)
         return project(mixed.transpose(1, 2).flatten(2), self.output)[0]
 
 

@@ -1,5 +1,6 @@
 """Checkpoint files: writing one, finding the newest sound one, and which to keep."""
 
+import errno
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -47,7 +48,7 @@ def worth_keeping(steps: list[int], keep: int) -> set[int]:
 
 
 def load(path: Path) -> dict[str, Any]:
-    state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    state = torch.load(path, map_location="cpu", weights_only=True)
     check_version(path, state["version"], VERSION)
     return state
 
@@ -56,7 +57,11 @@ def is_sound(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:  # torch.load does not look at the checksums
             return archive.testzip() is None and _sound(load(path))
-    except (UserError, PermissionError, MemoryError):
-        raise  # not the file's fault
+    except (UserError, MemoryError):
+        raise
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL):  # a damaged offset gives EINVAL; the rest is the disk's fault
+            raise
+        return False
     except Exception:  # damage can surface as nearly any error
         return False

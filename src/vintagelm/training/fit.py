@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -62,6 +63,12 @@ def _build(node: dict[str, Any]) -> Any:
 
 def _trainer(config: TrainerConfig, callbacks: list[Any]) -> Trainer:
     accelerator = hardware.best_device().type if config.accelerator == "auto" else config.accelerator
+    if config.accelerator == "auto" and accelerator == "cpu" and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        require(
+            not Path("/dev/nvidiactl").exists(),
+            "There is an NVIDIA GPU that torch cannot use. `vintagelm doctor` says why; "
+            "or train without it, with trainer.accelerator=cpu.",
+        )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     present = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 8 * cores}[accelerator]
     devices = config.devices if config.devices != "auto" else 1 if accelerator == "cpu" else present

@@ -1,5 +1,6 @@
 """The LightningModule. One Lightning batch is one optimizer step, so nothing can happen halfway through one."""
 
+import gc
 import logging
 import math
 import time
@@ -61,16 +62,18 @@ class LanguageModel(LightningModule):
 
     def setup(self, stage: str) -> None:
         """Go back to the newest sound checkpoint, or to the start. Rank 0 chooses for all."""
-        self.step = self.trainer.strategy.broadcast(rewind(self.job.run, self.report) if self.is_first else 0)
-        self.rollbacks = Rollbacks.of(self.job.run)
-        self.history = self.job.run.metrics()[: self.step]
+        gc.collect()  # after a rollback, the model before this one still holds the device's memory
+        run = self.job.run
+        # Sent and not read by each, since another node's view of a shared disk can lag.
+        found: Any = (rewind(run, self.report), Rollbacks.of(run), run.metrics()) if self.is_first else None
+        self.step, self.rollbacks, self.history = self.trainer.strategy.broadcast(found)
         self._saved_moments = {}
         if self.step:
-            state = checkpoints.load(self.job.run.checkpoint_path(self.step))
+            state = checkpoints.load(run.checkpoint_path(self.step))
             self.decoder.load_state_dict(state["weights"])
             self._saved_moments, self.train_seconds = state["optimizer"], state["train_seconds"]
         elif self.job.config.init_from:
-            self.decoder.load_state_dict(load_model(str(self.job.run.initial_path)).decoder.state_dict())
+            self.decoder.load_state_dict(load_model(str(run.initial_path)).decoder.state_dict())
         else:
             self.decoder.initialise(self.job.config.seed)
         self._fit_to_hardware()
@@ -108,8 +111,7 @@ class LanguageModel(LightningModule):
         self.optimizer = MuonAdamW(self.decoder, self.job.config.optim)
         for name, weight in self.decoder.named_parameters():
             for key, saved in self._saved_moments.pop(name, {}).items():
-                moment = shard_like(saved, weight) if saved.ndim else saved.to(weight.device)
-                self.optimizer.state[weight][key] = moment.clone()  # lets go of the mapped file
+                self.optimizer.state[weight][key] = shard_like(saved, weight) if saved.ndim else saved.to(weight.device)
         return self.optimizer
 
     def on_train_start(self) -> None:

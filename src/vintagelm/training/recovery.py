@@ -6,6 +6,7 @@ from vintagelm.files import write_text
 from vintagelm.training.run import Run, json_lines
 
 LEAD_STEPS = 10  # trouble starts a little before it shows
+CALM_STEPS = 1000  # trouble this long after a rollback is a new incident
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Rollback:
     step: int = 1
     skipped: int = 0
     lr_scale: float = 1.0
+    attempt: int = 1  # among the rollbacks of one incident
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,11 @@ class Rollbacks:
         return step - 1 + self.in_force(step).skipped
 
     def next(self, onset: int, noticed: int) -> Rollback:
-        """The first rollback only skips data. Later ones also divide the rate: by 2, then by 4 more, then by 8."""
+        """An incident's first rollback only skips data. Later ones also divide the rate: by 2, by 4 more, by 8."""
         step = max(self.in_force(onset).step, onset - LEAD_STEPS)  # an earlier rollback is not undone
-        scale = (self.entries[-1].lr_scale if self.entries else 1.0) / 2 ** len(self.entries)
-        return Rollback(step, self.batch_number(noticed) + 1 - (step - 1), scale)
+        last = self.entries[-1] if self.entries else Rollback(attempt=0)
+        earlier = last.attempt if onset - last.step < CALM_STEPS else 0
+        return Rollback(step, self.batch_number(noticed) + 1 - (step - 1), last.lr_scale / 2**earlier, earlier + 1)
 
 
 def commit(run: Run, rollback: Rollback) -> None:
