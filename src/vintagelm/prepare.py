@@ -1,4 +1,4 @@
-"""Text to shards: corpus, tokenizer, packed tokens. Each stage is made once and found again by its fingerprint."""
+"""Text to shards: corpus, lexicon, tokenizer, packed tokens. Each is made once and found again by its fingerprint."""
 
 import logging
 from collections import Counter
@@ -12,6 +12,7 @@ from vintagelm.corpus.card import CARD, add_tokens_to_card
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.errors import require
 from vintagelm.files import file_digest, fingerprint, write_text
+from vintagelm.lexicon.config import LEXICON, STATS, LexiconConfig
 from vintagelm.tokens.shards import MANIFEST, TOKENIZER, VERSION, Shards
 from vintagelm.tokens.tokenizer import Codec, TokenizerConfig, make_codec
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 class DataConfig(CorpusConfig):
     weights: dict[str, float] = field(default_factory=dict)  # passes per epoch by source; 1 where not given
     prepared: str | None = None  # a folder of shards, to train without the text
+    lexicon: LexiconConfig | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,11 +43,12 @@ def prepare(data: DataConfig, tokenizer: TokenizerConfig, data_dir: Path) -> Sha
     data_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(data_dir / ".lock"):  # of jobs that start together, one prepares and the others wait
         corpus = build_corpus(data, data_dir)
-        folder = corpus / f"tokens-{fingerprint(VERSION, settings)}"
+        rewritten = _constrain(corpus, data)
+        folder = (rewritten or corpus) / f"tokens-{fingerprint(VERSION, settings)}"
         if not (folder / MANIFEST).exists():
-            _tokenize(sorted((corpus / "documents").glob("*.parquet")), tokenizer, folder)
+            _tokenize(sorted((folder.parent / "documents").glob("*.parquet")), tokenizer, folder, rewritten)
         shards = Shards(folder)
-        if not (folder / CARD).exists():
+        if not rewritten and not (folder / CARD).exists():
             tokens: Counter[str] = Counter()
             for shard in shards.shards:
                 tokens[shard.source] += shard.tokens
@@ -54,11 +57,24 @@ def prepare(data: DataConfig, tokenizer: TokenizerConfig, data_dir: Path) -> Sha
     return shards
 
 
-def _tokenize(documents: list[Path], tokenizer: TokenizerConfig, folder: Path) -> None:
+def _constrain(corpus: Path, data: DataConfig) -> Path | None:
+    if not data.lexicon:
+        return None
+    from vintagelm.lexicon.stage import constrain
+
+    return constrain(corpus, data.lexicon, data.workers)
+
+
+def _tokenize(documents: list[Path], tokenizer: TokenizerConfig, folder: Path, rewritten: Path | None) -> None:
+    from vintagelm.lexicon.tokenizer import constrained_codec
     from vintagelm.tokens.writer import write_shards
 
     if not (folder / TOKENIZER).exists():
         log.info("Making the tokenizer.")
-        write_text(folder / TOKENIZER, make_codec(tokenizer, documents).tokenizer.to_str())
+        codec = constrained_codec(tokenizer, documents, rewritten) if rewritten else make_codec(tokenizer, documents)
+        write_text(folder / TOKENIZER, codec.tokenizer.to_str())
+    if rewritten:  # these travel with the shards
+        for path in (rewritten / LEXICON, rewritten / STATS, rewritten.parent / CARD):
+            write_text(folder / path.name, path.read_text("utf-8"))
     log.info("Tokenizing into %s.", folder)
     write_shards(documents, Codec.load(folder / TOKENIZER, tokenizer.end_token), folder)

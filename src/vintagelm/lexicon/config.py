@@ -5,6 +5,7 @@ from typing import Literal
 
 from vintagelm.errors import require, require_positive
 
+LEXICON, STATS = "lexicon.json", "stats.json"
 MOST_PLACEHOLDERS = 100  # each index costs four tokens of the vocabulary
 
 

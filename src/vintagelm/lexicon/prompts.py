@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from vintagelm.errors import UserError
-from vintagelm.lexicon.rewriting import LEXICON, Lexicon
+from vintagelm.lexicon.config import LEXICON
+from vintagelm.lexicon.rewriting import Lexicon
 from vintagelm.lexicon.words import PLACEHOLDER
 from vintagelm.tokens.tokenizer import Codec
 from vintagelm.training.run import Run

@@ -11,7 +11,6 @@ from vintagelm.files import read_json, write_json
 from vintagelm.lexicon.words import WORD, analyse, capital_marks_name, straighten
 
 VERSION = 1
-LEXICON = "lexicon.json"
 
 
 class Mention(NamedTuple):

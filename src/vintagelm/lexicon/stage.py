@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
@@ -19,13 +21,12 @@ from vintagelm.errors import require
 from vintagelm.files import atomic, fingerprint, read_json, write_json
 from vintagelm.lexicon import rewriting
 from vintagelm.lexicon.census import Census, choose_lexicon, read_word_list, take_census
-from vintagelm.lexicon.config import LexiconConfig
-from vintagelm.lexicon.rewriting import LEXICON, VERSION, Lexicon, Mention
+from vintagelm.lexicon.config import LEXICON, STATS, LexiconConfig
+from vintagelm.lexicon.rewriting import VERSION, Lexicon, Mention
 from vintagelm.lexicon.words import WORD, passages, straighten
 
 log = logging.getLogger(__name__)
 RULES = 1  # raise it when the same documents would be rewritten otherwise
-STATS = "stats.json"
 GRID_SIZES = (100, 200, 300, 500, 1000, 2000, 5000)
 GRID_LIMITS = (0, 2, 4, 8, 16, 32)
 COUNTS = ("n_words", "n_oov", "n_unk", "n_unk_distinct", "n_names", "n_dropped")
@@ -74,8 +75,11 @@ def _build(
 
     totals = Counter[Any]()
     jobs = ((path, group, widest, k, sizes, config, folder) for path, group in groups)
-    for tally in tqdm(run_all(_rewrite, jobs, workers), "Constraining", len(groups), leave=False, disable=None):
-        totals.update(tally)
+    results = tqdm(run_all(_rewrite, jobs, workers), "Constraining", len(groups), leave=False, disable=None)
+    for path, of_file in groupby(zip(groups, results, strict=True), key=lambda each: each[0][0]):
+        tallies, tables = zip(*(result for _, result in of_file), strict=True)
+        totals += sum(tallies, Counter())
+        _write(pa.concat_tables(tables), folder / "documents", path.stem)
     splits = {
         split: {name: totals[split, name] for name in ("documents", "kept", "words_in", *COUNTS[:-1])}
         for split in ("train", "validation")
@@ -110,10 +114,10 @@ def _units(rows: list[Row], config: LexiconConfig) -> Iterator[Row]:
 
 def _rewrite(
     path: Path, group: int, widest: Lexicon, k: int, sizes: list[int], config: LexiconConfig, folder: Path
-) -> Counter[Any]:
-    """Write one row group's kept and dropped rows. Returns totals by (split, name) and by (count, k, placeholders)."""
+) -> tuple[Counter[Any], pa.Table]:
+    """One row group's totals, by (split, name) and by (count, k, placeholders), and the rows that it keeps."""
     tally = Counter[Any]()
-    tables: dict[tuple[str, str], list[Row]] = {}
+    rows: dict[bool, list[Row]] = {True: [], False: []}
     for row in _units(pq.ParquetFile(path).read_row_group(group).to_pylist(), config):
         parts, split = WORD.split(straighten(row["text"])), row["split"]
         mentions = widest.mentions(parts, sizes[0])
@@ -128,13 +132,19 @@ def _rewrite(
         counts = dict(zip(COUNTS, numbers, strict=True))
         columns = {"text": text, "original": row["text"], "unk_lemmas": referents["UNK"], **counts}
         columns["status"] = "dropped" if not kept else "rewritten" if mentions else "clean"
-        tables.setdefault(("documents" if kept else "rejected", split), []).append(row | columns)
+        rows[kept].append(row | columns)
         added = {"documents": 1, "words_in": words, **({"kept": 1, **counts} if kept else {})}
         tally.update({(split, name): number for name, number in added.items()})
-    for (place, split), rows in tables.items():
-        with atomic(folder / place / f"{split}-{path.stem}-{group:03}.parquet") as partial:
-            pq.write_table(pa.Table.from_pylist(rows, SCHEMA), partial, compression="zstd", write_statistics=False)
-    return tally
+    _write(pa.Table.from_pylist(rows[False], SCHEMA), folder / "rejected", f"{path.stem}-{group:03}")
+    return tally, pa.Table.from_pylist(rows[True], SCHEMA)
+
+
+def _write(table: pa.Table, folder: Path, name: str) -> None:
+    """`datasets` takes a file's split from its name."""
+    for split in table["split"].unique().to_pylist():
+        with atomic(folder / f"{split}-{name}.parquet") as partial:
+            rows = table.filter(pc.field("split") == split)
+            pq.write_table(rows, partial, row_group_size=4096, compression="zstd", write_statistics=False)
 
 
 def _placeholder_counts(mentions: list[Mention], sizes: list[int]) -> dict[tuple[str, int], int]:

@@ -137,8 +137,10 @@ def _empty_bpe() -> Tokenizer:
     return tokenizer
 
 
-def fit_bpe(texts: Iterator[str], vocab_size: int) -> Tokenizer:
+def fit_bpe(texts: Iterator[str], vocab_size: int, prefix_space: bool = True) -> Tokenizer:
     tokenizer = _empty_bpe()
+    if not prefix_space:
+        tokenizer.normalizer, tokenizer.decoder = None, decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size,
         special_tokens=[END_OF_TEXT],
