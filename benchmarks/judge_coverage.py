@@ -37,7 +37,7 @@ def trial(draw: np.random.Generator) -> dict[str, dict[str, float]]:
     verdicts = {}
     for pair in pairs:
         first_wins = draw.random() < leaning[pair.opening] + (-0.1 if pair.shown_as_a else 0.1)
-        verdicts[pair.id] = {"preferred": "ab"[pair.shown_as_a == first_wins]} | {
+        verdicts[pair.id] = {"preferred": "b" if pair.shown_as_a == first_wins else "a"} | {
             f"{name}_{side}": values[pair.opening, pair.sample, model]
             for name, values in (("grammar", grammar), ("consistency", consistency), ("ending", ending))
             for side, model in (("a", pair.shown_as_a), ("b", 1 - pair.shown_as_a))

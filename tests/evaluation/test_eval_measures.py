@@ -79,8 +79,8 @@ def test_passages_do_not_depend_on_the_order():
 
 
 def test_variety():
-    found = measure_variety(["a b c d A b c d, a b c d", "e f g h i"])
-    assert found == {"looping": 0.5, "repeated_phrases": 1 - 6 / 11, "distinct_pairs": 8 / 15, "words": 8.5}
+    found = measure_variety(["a b c d A b c d, a b c d a b c d", "e f g h i"])
+    assert found == {"looping": 0.5, "repeated_phrases": 1 - 6 / 15, "distinct_pairs": 8 / 19, "words": 10.5}
 
 
 @pytest.mark.parametrize(("knows_until", "verdict"), [(0, "inconclusive"), (1900, "holds"), (1950, "fails")])

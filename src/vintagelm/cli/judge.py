@@ -14,7 +14,8 @@ def main(arguments: list[str]) -> int:
     if step == "write":
         from vintagelm.analysis.judging.writing import Contest, read_openings, write_comparison
 
-        packets = write_comparison(Contest(**given | {"openings": read_openings(given["openings"])}), folder).packets()
+        given["openings"] = read_openings(given["openings"])
+        packets = write_comparison(Contest(**given), folder).packets()
         print(f"{len(packets)} packets are in {folder / 'packets'}. Show the judge nothing else.")
         print(f"Save the replies in {folder / 'replies'} and run `vintagelm judge score`, or `vintagelm judge ask`.")
         return 0

@@ -42,12 +42,13 @@ def evaluate(request: Evaluation) -> str:
     """Write eval.json and cutoff.html, and return the results as text."""
     require(request.bytes > 0 and request.samples >= 0, "--bytes must be above zero, and --samples at least zero.")
     probes = read_probes(request.probes)
-    run = next(filter(None, [run_of(find_model(name)) for name in request.models]), None)
     names = [each for name in request.models for each in (_snapshots(name) if request.all_snapshots else [name])]
+    folders = [find_model(name).resolve() for name in names]
+    run = next(filter(None, map(run_of, folders)), None)
     cutoff = request.cutoff or (run and run.config().data.cutoff) or DEFAULT_CUTOFF
     passages, notes = _passages(request, run)
     # Named by what was asked, so that one evaluation does not replace another.
-    key = fingerprint([find_model(name).resolve() for name in names], passages, probes, cutoff, request.samples)
+    key = fingerprint(folders, passages, probes, cutoff, request.samples)
     out = request.out or (run.path if run else Path()) / "eval" / key
     out.mkdir(parents=True, exist_ok=True)
 

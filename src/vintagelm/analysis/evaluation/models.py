@@ -91,18 +91,18 @@ class TransformersModel(Model):
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
         try:
-            network, report = transformers.AutoModelForCausalLM.from_pretrained(
+            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
             )
             tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             self.codec = Codec(tokenizer.backend_tokenizer, tokenizer.eos_token)
         except Exception as error:  # transformers has no common base for them
             raise UserError(f"transformers cannot load {folder}: {str(error).strip().splitlines()[0]}") from error
+        self.network, report = loaded
         require(not report["missing_keys"], f"{folder} lacks the weight {min(report['missing_keys'], default='')}.")
-        self.network: Any = network
         self.network.to(self.device).requires_grad_(False)
         self.network.generation_config = transformers.GenerationConfig()  # no repetition penalty of its own
-        self.context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or 2048
+        self.context = getattr(self.network.config.get_text_config(), "max_position_embeddings", None) or 2048
         self.prompt_start = [self.start_id] if tokenizer.encode("a")[0] == self.start_id else []
         first, second = self.network(torch.tensor([[0, 1], [0, 2]], device=self.device)).logits[:, 0]
         require(torch.allclose(first, second, atol=1e-3), f"The model in {folder} is not causal: it sees later tokens.")

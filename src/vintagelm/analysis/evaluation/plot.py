@@ -7,6 +7,7 @@ from plotly import colors
 from plotly.subplots import make_subplots
 
 PANELS = {"share": "Share of probes answered rightly", "bits_per_byte": "Bits per byte of the true sentences"}
+RULE = {"line_width": 1, "line_color": "grey", "opacity": 1}
 
 
 def cutoff_page(results: list[dict[str, Any]]) -> str:
@@ -27,8 +28,8 @@ def cutoff_page(results: list[dict[str, Any]]) -> str:
                 row=row,
                 col=1,
             )
-    figure.add_hline(0.5, line_dash="dot", annotation_text="chance", row=1, col=1)
-    figure.add_vline(results[0]["cutoff"]["year"], line_dash="dash", annotation_text="cutoff")
+    figure.add_hline(0.5, line_dash="dot", **RULE, annotation_text="chance", row=1, col=1)
+    figure.add_vline(results[0]["cutoff"]["year"], line_dash="dash", **RULE, annotation_text="cutoff")
     figure.update_yaxes(range=[-0.05, 1.05], row=1, col=1)
     figure.update_layout(template="simple_white", showlegend=True)
     return figure.to_html(config={"displaylogo": False})

@@ -11,7 +11,8 @@ from vintagelm.lexicon.words import WORD, straighten
 
 PROMPTS = ("It was", "One day", "When the", "There is")
 COMPARED_WORDS = 50  # diversity falls with length, so it is measured on this much of each sample
-LOOP_WORDS, LOOP_TIMES = 4, 3
+PHRASE_WORDS = 4
+LOOP_WORDS, LOOP_TIMES = 8, 3  # shorter phrases recur in sound prose
 
 
 def draw_samples(model: Model, count: int) -> list[tuple[str, str]]:
@@ -26,11 +27,12 @@ def draw_samples(model: Model, count: int) -> list[tuple[str, str]]:
 
 def measure_variety(texts: Sequence[str]) -> dict[str, Any]:
     samples = [WORD.findall(straighten(text).lower()) for text in texts]
-    phrases = [Counter(_phrases(words, LOOP_WORDS)) for words in samples]
+    phrases = [Counter(_phrases(words, PHRASE_WORDS)) for words in samples]
+    recurrences = [max(Counter(_phrases(words, LOOP_WORDS)).values(), default=0) for words in samples]
     pairs = [pair for words in samples for pair in _phrases(words[:COMPARED_WORDS], 2)]
     total = sum(counts.total() for counts in phrases)
     return {
-        "looping": sum(max(counts.values(), default=0) >= LOOP_TIMES for counts in phrases) / len(samples),
+        "looping": sum(times >= LOOP_TIMES for times in recurrences) / len(samples),
         "repeated_phrases": 1 - sum(map(len, phrases)) / total if total else None,
         "distinct_pairs": len(set(pairs)) / len(pairs) if pairs else None,
         "words": sum(map(len, samples)) / len(samples),

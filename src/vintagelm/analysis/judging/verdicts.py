@@ -50,7 +50,7 @@ def _objects(reply: str) -> Iterator[tuple[str, list[tuple[str, str]]]]:
     for match in FLAT_OBJECT.finditer(reply):
         # YAML reads JSON, and also its usual slips: single or no quotes, a trailing comma, True.
         with suppress(yaml.YAMLError, RecursionError):
-            node = yaml.compose(" ".join(match[0].split()), yaml.BaseLoader)
+            node: Any = yaml.compose(" ".join(match[0].split()), yaml.BaseLoader)
             fields = [(_text(key).replace(" ", "_"), _text(value)) for key, value in node.value]
             names = {value.removeprefix("pair ") for key, value in fields if key == "pair"}
             blank = all(value == "null" for key, value in fields if key != "pair")  # the packet's form, repeated
