@@ -49,8 +49,8 @@ class Guard(StepCallback):
             model.end("diverged")
             return
         message = (
-            f"Rollback {rollback.attempt} of at most {allowed}: going back to before step {rollback.step}, skipping the data "
-            f"of steps {rollback.step} to {model.step}, at {rollback.lr_scale:g} times the scheduled rate."
+            f"Rollback {rollback.attempt} of at most {allowed}: taking steps {rollback.step} to {model.step} again, "
+            f"with the data that follows theirs, at {rollback.lr_scale:g} times the scheduled rate."
         )
         model.report(model.step, "rollback", message, onset=rollback.step)
         if model.is_first:

@@ -160,7 +160,8 @@ def test_a_fresh_machine_resumes_from_the_upload_alone(lab, monkeypatch):
     with pytest.raises(UserError, match="holds steps of this run"):
         lab.train(*upload, name="forgot-to-fetch")
     sync(lab.folder / "copy", lab.run().path)
-    run = lab.train(*upload, f"data.prepared={lab.run().path / 'data'}", f"data_dir={lab.folder / 'empty'}")
+    run = lab.train(*upload, f"data_dir={lab.folder / 'empty'}")
+    assert not (lab.folder / "empty").exists()  # it trained on the shards that the copy carries
     assert identical(run, lab.train(*QUICK, name="straight"))
     assert contents(run.path).items() <= contents(lab.folder / "copy").items()
 

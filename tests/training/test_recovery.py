@@ -7,7 +7,6 @@ import pytest
 
 from faults import callback, data
 from runs import final_weights, identical, kinds
-from vintagelm.errors import UserError
 from vintagelm.training.recovery import Rollback, Rollbacks
 from vintagelm.training.run import Run
 
@@ -58,8 +57,9 @@ def test_lasting_nan_ends_as_diverged_with_the_rate_lowered_on_the_way(lab):
     assert (run.summary()["status"], kinds(run)[-1]) == ("diverged", "diverged")
     assert [entry.lr_scale for entry in Rollbacks.of(run).entries] == [1, 1 / 2, 1 / 8]
     assert all(weight.isfinite().all() for weight in final_weights(run).values())
-    with pytest.raises(UserError, match=r"diverged.*recovery.max_rollbacks=4"):
-        lab.train(*settings)
+    events = run.events()
+    assert "recovery.max_rollbacks=4" in lab.command(*settings, expect=3)
+    assert run.events() == events
 
 
 def test_a_faulty_device_costs_one_rollback_and_not_the_run(lab):

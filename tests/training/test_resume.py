@@ -1,10 +1,12 @@
 """The same command again: after kills, signals, damage, moves and changes of mind."""
 
+import errno
 import json
 import os
 import resource
 import shutil
 import signal
+from unittest import mock
 
 import pytest
 import torch
@@ -51,6 +53,7 @@ def test_kills_between_saves_and_inside_one(lab, unbroken):
         file.write('{"step": 2')  # a line that the kill cut off
     assert "Resuming" in lab.command(*HARD)
     assert identical(lab.run(), unbroken)
+    assert not list(lab.run().path.glob("checkpoints/.*"))
     assert [(event["kind"], event["step"]) for event in lab.run().events()] == [("resume", 7), ("resume", 14)]
 
 
@@ -110,6 +113,20 @@ def test_a_damaged_checkpoint_falls_back(lab, finished_run, damage):
         ("damaged_checkpoint", 16),
         ("resume", 14),
     ]
+
+
+def test_unreadable_checkpoints_cost_nothing(lab, monkeypatch):
+    run = stop_at(lab, 9)
+    before = run.checkpoints(), run.metrics()
+    with monkeypatch.context() as patch:
+        patch.setattr("zipfile.ZipFile.testzip", mock.Mock(side_effect=OSError(errno.EIO, "Input/output error")))
+        with pytest.raises(OSError, match="Input/output"):
+            lab.train()
+    for path in run.checkpoints().values():
+        flip_a_byte(path)
+    with pytest.raises(UserError, match="Every checkpoint"):
+        lab.train()
+    assert (run.checkpoints(), run.metrics()) == before
 
 
 def test_a_checkpoint_from_a_newer_version_is_left_alone(lab):

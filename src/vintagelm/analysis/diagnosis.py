@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
 HORIZON = 200  # no finding puts the onset of its trouble further back than this
@@ -185,8 +185,8 @@ def plateau(curve: Curve) -> Finding | None:
     span = min(max(100, curve.step // 4), 5000)
     if curve.step % 100 or len(curve.losses) < 2 * span or curve.spike or curve.raised_since:
         return None
-    earlier, later = fmean(curve.losses[-2 * span : -span]), fmean(curve.losses[-span:])
-    uncertainty = median(curve.changes[-span:] or [0]) * math.sqrt(2 / span)
+    earlier, later = median(curve.losses[-2 * span : -span]), median(curve.losses[-span:])
+    uncertainty = median(curve.changes[-span:] or [0]) * math.sqrt(3 / span)
     if earlier - later + uncertainty > 0.002 * later:
         return None
     if later > 0.97 * curve.expected.frequency_loss:

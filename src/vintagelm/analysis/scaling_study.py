@@ -127,8 +127,10 @@ def study_trials(trials: list[Trial], drop_worst: int = 0) -> Study:
 
 
 def _overfit(trial: Trial) -> bool:
-    """No law of this form can rise again."""
-    return any(event["kind"] == "overfitting" for event in trial.run.events())
+    """No law of this form can rise again. A rise that the decay has undone does not count."""
+    if not any(event["kind"] == "overfitting" for event in trial.run.events()):
+        return False
+    return trial.summary["val_loss"] > min(row.get("val_loss") or math.inf for row in trial.run.metrics())
 
 
 def _fitted(study: Study, drop_worst: int) -> Study:

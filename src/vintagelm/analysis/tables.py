@@ -9,8 +9,7 @@ def number(value: Any) -> str:
     """Counts in full, and measurements to four figures."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "" if value is None else str(value)
-    whole = isinstance(value, int) or abs(value) >= 1000
-    return f"{value:,.0f}" if whole and abs(value) < 1e11 else f"{value:.4g}"
+    return f"{value:,.0f}" if isinstance(value, int) or 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def text_table(rows: Table) -> str:

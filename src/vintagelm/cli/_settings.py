@@ -31,6 +31,7 @@ VERBATIM_KEYS = (
     "data_dir",
     "data.raw",
     "data.prepared",
+    "data.lexicon.words",
     "init_from",
     "branch_from",
     "sample_prompt",

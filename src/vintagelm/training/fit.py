@@ -3,6 +3,7 @@
 import logging
 import os
 import warnings
+from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,10 @@ def fit(job: Job) -> str:
     except torch.OutOfMemoryError as error:
         raise UserError("The device ran out of memory. Free it, or set a smaller train.micro_batch_size.") from error
     finally:
-        for callback in callbacks:
-            if isinstance(callback, StepCallback):
-                callback.close(status)
+        with ExitStack() as closing:  # in order, and all of them even if one raises
+            for callback in reversed(callbacks):
+                if isinstance(callback, StepCallback):
+                    closing.callback(callback.close, status)
     return status
 
 

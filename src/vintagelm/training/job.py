@@ -7,6 +7,8 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from vintagelm.analysis.diagnosis import Expectations
 from vintagelm.errors import require
 from vintagelm.model.config import ModelConfig
@@ -88,12 +90,21 @@ class Job:
                 rows += self.shards.documents(stream, spans)
         return rows
 
+    def frequency_loss(self) -> float:
+        """The entropy of single tokens, from the first half million that the run meets."""
+        context = self.order.context
+        windows = map(self.order.window, range(min(self.order.epoch_windows, 1 + 2**19 // context)))
+        counts = np.bincount(np.concatenate([stream.read(start, context) for stream, start in windows]))
+        shares = counts[counts > 0] / counts.sum()
+        return float(-(shares * np.log(shares)).sum())
+
     def expectations(self, rollbacks: Rollbacks) -> Expectations:
         return Expectations(
             vocab_size=self.model.vocab_size,
             steps=self.steps,
             warmup_steps=self.config.optim.warmup_steps,
             epoch_steps=self.epoch_steps,
+            frequency_loss=self.frequency_loss(),
             pretrained=self.config.init_from is not None,
             restarts={entry.step for entry in rollbacks.entries},
         )

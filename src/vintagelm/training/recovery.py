@@ -27,6 +27,11 @@ class Rollbacks:
     def of(cls, run: Run) -> "Rollbacks":
         return cls(tuple(Rollback(**entry) for entry in run.read("rollbacks").get("entries", [])))
 
+    @property
+    def tries(self) -> int:
+        """How many rollbacks the latest incident has had."""
+        return self.entries[-1].attempt if self.entries else 0
+
     def in_force(self, step: int) -> Rollback:
         return next((entry for entry in reversed(self.entries) if entry.step <= step), Rollback())
 
@@ -37,8 +42,8 @@ class Rollbacks:
     def next(self, onset: int, noticed: int) -> Rollback:
         """An incident's first rollback only skips data. Later ones also divide the rate: by 2, by 4 more, by 8."""
         step = max(self.in_force(onset).step, onset - LEAD_STEPS)  # an earlier rollback is not undone
-        last = self.entries[-1] if self.entries else Rollback(attempt=0)
-        earlier = last.attempt if onset - last.step < CALM_STEPS else 0
+        last = self.entries[-1] if self.entries else Rollback()
+        earlier = self.tries if onset - last.step < CALM_STEPS else 0
         return Rollback(step, self.batch_number(noticed) + 1 - (step - 1), last.lr_scale / 2**earlier, earlier + 1)
 
 

@@ -7,13 +7,14 @@ from contextlib import contextmanager, nullcontext
 
 from filelock import FileLock, Timeout
 
-from vintagelm.errors import UserError, require
+from vintagelm.errors import UserError
 from vintagelm.prepare import prepare
 from vintagelm.training.config import Config
 from vintagelm.training.job import Job
 from vintagelm.training.ranks import is_first_rank, tie_ranks_to_first
 from vintagelm.training.recovery import Rollbacks
 from vintagelm.training.run import Run
+from vintagelm.training.stored import CARRIED_DATA, find_shards
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +29,15 @@ def train(config: Config) -> str:
 
             config = adopt(config, run)
         run.require_same_result(config)
-        status, rollbacks = run.summary().get("status"), len(Rollbacks.of(run).entries)
+        status, tries = run.summary().get("status"), Rollbacks.of(run).tries
         if status == "finished":
             return "already finished"
-        require(
-            status != "diverged" or rollbacks < config.recovery.max_rollbacks,
-            f"{run.path} diverged; its events.jsonl says how. Start a new run with a lower optim.lr, "
-            f"or try on with recovery.max_rollbacks={rollbacks + 1}.",
-        )
+        if status == "diverged" and tries >= config.recovery.max_rollbacks:
+            log.info("Start a new run with a lower optim.lr, or try on with recovery.max_rollbacks=%d.", tries + 1)
+            return "diverged"
 
-        job = Job(config, prepare(config.data, config.tokenizer, config.data_path))
+        carried = find_shards(run) if (run.path / CARRIED_DATA).is_dir() else None  # a synced copy needs no text
+        job = Job(config, carried or prepare(config.data, config.tokenizer, config.data_path))
         if is_first_rank():
             job.require_disk_space()
             job.record_data()

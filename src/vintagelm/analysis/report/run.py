@@ -13,6 +13,7 @@ from vintagelm.analysis.report.page import (
     Chart,
     Page,
     Section,
+    Trace,
     chart,
     colour,
     column,
@@ -93,7 +94,7 @@ def _loss(run: Run, rows: list[Row], events: list[Row]) -> Chart:
     traces = [
         trace("raw", *thinned(steps, losses, BUCKETS), "#a9c3d6", width=1),
         trace("smoothed", *thinned(steps, smoothed(losses), BUCKETS), colour(0)),
-        trace("validation", *thinned(*column(rows, "val_loss"), 200), colour(1), "lines+markers"),
+        _validation("validation", rows, "val_loss", colour(1)),
     ]
     for index, path in enumerate(sorted(run.path.glob("abandoned/rollback-*"))):
         abandoned = thinned(*column(Run(path).metrics(), "loss"), BUCKETS)
@@ -113,11 +114,16 @@ def _loss(run: Run, rows: list[Row], events: list[Row]) -> Chart:
     return chart("", traces, "step", "nats a token", "y" * bool(exploded), wide=True)
 
 
+def _validation(name: str, rows: list[Row], key: str, shade: str) -> Trace:
+    steps, losses = thinned(*column(rows, key), BUCKETS)
+    return trace(name, steps, losses, shade, "lines+markers" if len(steps) <= 50 else "lines")
+
+
 def _health(rows: list[Row]) -> list[Chart]:
     charts = []
     if sources := sorted({key for row in rows if "val_loss" in row for key in row if key.startswith("val_loss/")}):
         lines = [
-            trace(key.partition("/")[2], *thinned(*column(rows, key), 200), colour(index), "lines+markers")
+            _validation(key.partition("/")[2], rows, key, colour(index))
             for index, key in enumerate(sources)
         ]
         charts.append(chart("Validation loss by source", lines, "step", ""))
