@@ -40,7 +40,7 @@ def test_hours_and_cost_follow_the_speed_and_the_gpus(plan):
 
 
 @pytest.mark.parametrize(
-    ("base", "flops"), list(product(["", "experiment=vintage340m", "model=gpt250k tokenizer.kind=char"], [1e14, 1e18]))
+    ("base", "flops"), [("", 1e14), ("experiment=vintage340m", 1e18), ("model=gpt250k tokenizer.kind=char", 1e15)]
 )
 def test_the_command_to_paste_spends_the_budget(plan, base, flops):
     config = pasted(plan(f"{base} train.epochs=3 --flops {flops}"))

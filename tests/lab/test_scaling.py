@@ -101,6 +101,14 @@ def test_a_folder_is_fitted_on_each_cells_best_rate(made_up_run, tmp_path, capsy
     assert f"Predicted loss: {truth(2e6, 1e7):.4f}" in capsys.readouterr().out
 
 
+def test_a_run_is_left_out_only_if_its_overfitting_lasted(made_up_run, tmp_path):
+    for width, earlier in (16, 1.9), (32, 2.1):
+        run = made_up_run(str(width), width=width, loss=2.0)
+        run.add_event({"step": 50, "kind": "overfitting", "message": ""})
+        run.metrics_path.write_text(f'{{"step": 1, "val_loss": {earlier}}}\n{{"step": 2, "val_loss": 2.0}}\n')
+    assert [point.parameters for point in study_path(tmp_path / "runs").points] == [run.summary()["parameters"]]
+
+
 def test_seeds_are_averaged_and_not_picked_from(made_up_run, tmp_path):
     for seed, loss in enumerate([2.0, 3.0]):
         made_up_run(str(seed), seed=seed, loss=loss)

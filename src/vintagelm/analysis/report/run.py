@@ -122,10 +122,7 @@ def _validation(name: str, rows: list[Row], key: str, shade: str) -> Trace:
 def _health(rows: list[Row]) -> list[Chart]:
     charts = []
     if sources := sorted({key for row in rows if "val_loss" in row for key in row if key.startswith("val_loss/")}):
-        lines = [
-            _validation(key.partition("/")[2], rows, key, colour(index))
-            for index, key in enumerate(sources)
-        ]
+        lines = [_validation(key.partition("/")[2], rows, key, colour(index)) for index, key in enumerate(sources)]
         charts.append(chart("Validation loss by source", lines, "step", ""))
     for key, title in HEALTH.items():
         line = trace(key, *thinned(*column(rows, key), BUCKETS), colour(0), width=2 if key == "lr" else 1)
