@@ -117,7 +117,7 @@ class Plan:
         return self.tokens / self.speed / 3600
 
     def memory(self, device: str = "cuda") -> tuple[float, memory.Passes]:
-        """The most bytes of tensors on each device, and how training will split a step there."""
+        """The peak bytes of tensors on each device, and how training will split a step there."""
         config, count = self.config, self.machine.count
         item_bytes = 4 if config.precision == "fp32" else 2
         state = memory.state_bytes(self.model, count if config.trainer.strategy == "fsdp2" else 1)
@@ -147,7 +147,7 @@ class Plan:
         try:
             used, passes = self.memory()
             lines["memory"] = (
-                f"at most {size(used)} a GPU, in {passes.count} x {passes.rows} sequences a step, "
+                f"about {size(used)} a GPU, in {passes.count} x {passes.rows} sequences a step, "
                 f"with {passes.recomputed_blocks} blocks recomputed"
             )
         except UserError as error:
