@@ -53,7 +53,10 @@ class _ChunkedLoss(torch.autograd.Function):
             loss, gradient = softmax(rows @ cast_head.T, wanted)
             losses.append(loss)
             hidden_gradients.append(gradient @ cast_head)
-            head_gradient += gradient.T @ rows
+            if rows.dtype == head.dtype:  # in place: a product of the head's size for each chunk is slow to add
+                head_gradient.addmm_(gradient.T, rows)
+            else:
+                head_gradient += gradient.T @ rows
         ctx.save_for_backward(torch.cat(hidden_gradients), head_gradient)
         return torch.cat(losses).sum()
 
