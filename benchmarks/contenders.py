@@ -111,7 +111,7 @@ def bare_loop(job: Job, _: list[str]) -> None:
         optimizer.zero_grad()
 
 
-def trainer(job: Job, _: list[str], *, checkpointing: bool, compiled: bool) -> float:
+def trainer(job: Job, _: list[str], *, checkpointing: bool, compiled: bool, always_bf16: bool = False) -> float:
     """The Hugging Face Trainer on a stock Llama: SDPA, fused AdamW, cosine decay. The rate is optim.lr."""
     from transformers import AutoConfig, AutoModelForCausalLM, Trainer, TrainingArguments
 
@@ -130,7 +130,7 @@ def trainer(job: Job, _: list[str], *, checkpointing: bool, compiled: bool) -> f
         warmup_steps=optim.warmup_steps,
         weight_decay=0.1,
         adam_beta2=0.95,
-        bf16=uses_bf16(job),
+        bf16=always_bf16 or uses_bf16(job),
         use_cpu=hardware.best_device().type == "cpu",
         gradient_checkpointing=checkpointing,
         torch_compile=compiled,
@@ -213,6 +213,8 @@ CONTENDERS = {
     "vintagelm": vintagelm,
     "bare-loop": bare_loop,
     "reference": partial(trainer, checkpointing=True, compiled=False),
+    # Differs only where bf16 is emulated. There, every other contender gets fp32, which is faster.
+    "reference-bf16": partial(trainer, checkpointing=True, compiled=False, always_bf16=True),
     "trainer": partial(trainer, checkpointing=False, compiled=False),
     "trainer-compiled": partial(trainer, checkpointing=False, compiled=True),
     "litgpt": litgpt,

@@ -108,9 +108,9 @@ def cost(lab: Lab, _: argparse.Namespace, more: list[str]) -> None:
     def clock(owner: object, method: str, label: str) -> None:
         original = getattr(owner, method)
 
-        def timed(*arguments: object) -> None:
+        def timed(*arguments: object, **named: object) -> None:
             start = time.perf_counter()
-            original(*arguments)
+            original(*arguments, **named)
             seconds[label] += time.perf_counter() - start
 
         setattr(owner, method, timed)

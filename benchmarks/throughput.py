@@ -91,7 +91,7 @@ def main() -> None:
     peers = [*PEERS, *(name + WITH_ALLOCATOR for name in PEERS if on_cpu), "bare-loop"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:3] if on_cpu else ["vintage340m"])
-    parser.add_argument("--against", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--against", nargs="*", choices=[*peers, "reference-bf16"], default=peers)
     parser.add_argument("--repeats", type=int, default=3 if on_cpu else 1)
     given, overrides = parser.parse_known_args()
     for shape in given.shapes:
