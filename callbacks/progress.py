@@ -1,6 +1,7 @@
 """A progress bar in a terminal, and a line now and then in a log file."""
 
 import logging
+import shutil
 import time
 from collections import deque
 
@@ -31,7 +32,8 @@ class Progress(StepCallback):
         )
         self.close("")
         layout = "{percentage:3.0f}%|{bar}| {desc}"
-        self.bar = tqdm(total=job.steps, initial=model.step, bar_format=layout, disable=None, dynamic_ncols=True)
+        width, height = shutil.get_terminal_size()  # left to itself, tqdm draws nothing in a terminal with no size
+        self.bar = tqdm(total=job.steps, initial=model.step, bar_format=layout, disable=None, ncols=width, nrows=height)
         self.speeds: deque[float] = deque(maxlen=20)
         self.logged_at = -self.log_seconds
 

@@ -31,3 +31,5 @@ snapshots:
 callbacks:
   best:
     _target_: vintagelm.callbacks.best.BestSnapshot
+  dynamics:  # the usual probes have more rare words than there are placeholders
+    probes: ["Once upon a time, there was a little girl", "One day, a boy went to the park"]

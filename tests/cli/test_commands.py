@@ -2,11 +2,14 @@
 
 import os
 import pkgutil
+import pty
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -101,3 +104,15 @@ def test_the_entry_point_passes_signals_on_and_knows_when_it_is_done(lab):
         subprocess.run(command, check=True, **options)
     assert [event["kind"] for event in lab.run().events()].count("resume") == 1
     assert (lab.folder / "stopped-pod").read_text() == "done\ndone\n"
+
+
+def test_a_terminal_shows_a_bar_even_when_it_has_no_size(lab):
+    screen, terminal = pty.openpty()
+    command = [sys.executable, ROOT / "train.py", *lab.arguments("train.steps=2", "callbacks.dynamics=null")]
+    subprocess.run(command, stdout=terminal, stderr=terminal, cwd=lab.folder, check=True, timeout=300)
+    os.close(terminal)
+    shown = b""
+    with os.fdopen(screen, "rb", buffering=0) as file, suppress(OSError):  # Linux ends a terminal's output with EIO
+        while block := file.read(4096):
+            shown += block
+    assert re.search(rb"100%\|.*\| step 2/2, loss [\d.]+, [\d,]+ tokens/s, 00:00 left", shown)
