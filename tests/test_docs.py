@@ -34,7 +34,8 @@ def test_documented_overrides_are_valid(words):
 def test_what_the_manual_does_with_the_quickstart_run(tmp_path, finished_run):
     """A shorter run stands in for it."""
     shutil.copytree(finished_run.path, tmp_path / "runs" / "quickstart")
-    chosen = [words for words in commands() if words[1:2] == ["runs/quickstart"] and not any(":" in w for w in words)]
+    chosen = [words for words in commands() if words[1:2] == ["runs/quickstart"] and words[0] != "sync"]
+    chosen = [words for words in chosen if "--push" not in words]  # nothing may leave the machine
     assert {"sample", "report"} <= {words[0] for words in chosen}
     for words in chosen:
         done = vintagelm(*words, cwd=tmp_path)
