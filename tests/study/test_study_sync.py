@@ -119,6 +119,8 @@ def test_a_cut_copy_is_sound_and_the_next_pass_completes_it(server, request, lab
     relay.budget = 5_000_000
     with pytest.raises(TransferError):
         sync(run.path, place)
+    # This S3 server writes an upload in place, and takes a moment to drop one that was cut off.
+    wait_until(lambda: not (folder / "checkpoints" / "step-000010.pt").exists(), 60)
     arrived = {name: data for name, data in contents(folder).items() if not name.endswith(".partial")}
     assert "snapshots/step-000010/snapshot.json" in arrived
     assert not {"checkpoints/step-000010.pt", "summary.json"} & arrived.keys()
