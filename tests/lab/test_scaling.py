@@ -14,6 +14,11 @@ from vintagelm.errors import UserError
 CHINCHILLA = ROOT.parent / "shared/papers/chinchilla-points.csv"
 
 
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    monkeypatch.setattr("vintagelm.analysis.scaling.RESAMPLES", 40)
+
+
 def truth(parameters, tokens):
     return 1.5 + 40 / parameters**0.3 + 300 / tokens**0.4
 

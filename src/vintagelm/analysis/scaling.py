@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+from scipy.optimize import least_squares, nnls
 
 from vintagelm.errors import require
 
 HUBER = 1e-3  # errors in log loss above this count linearly, as in Hoffmann et al. (2022)
 PUBLISHED_FADE = 15.39  # Muennighoff et al. (2023)
 REPEATED_FROM = 1.5  # epochs
-EXPONENTS = (0.02, 2.0)
+SCALES, EXPONENTS, FADES = (1e-6, math.inf), (0.02, 2.0), (0.1, 1000.0)  # the bounds of the fit
 RESAMPLES = 200
+MOST_STEPS = 150  # of the solver, which needs about 40 unless the runs follow no law
 REACH = 10  # the factor, in size or in length, by which a prediction may lie outside the runs
 
 
@@ -102,12 +103,18 @@ def fits_repeats(points: Sequence[Point]) -> bool:
 
 def fit_law(points: Sequence[Point]) -> Fit:
     _require_support(points)
-    objective = _Objective(points)
-    everything = np.ones(len(points))
-    starts = sorted(objective.starts(), key=lambda start: objective(start, everything)[0])[:8]
-    best = min((objective.solve(start, everything) for start in starts), key=lambda result: result.fun).x
-    counts = np.random.default_rng(0).multinomial(len(points), everything / len(points), RESAMPLES)
-    return Fit(objective.law(best), points, [objective.law(objective.solve(best, each).x) for each in counts])
+    centre = Point(*np.exp(np.log(points).mean(0)))
+    runs = np.array(points, dtype=float) / [centre.parameters, centre.tokens, 1, centre.tokens]  # for conditioning
+
+    def uncentred(terms: np.ndarray) -> Law:
+        law = Law(*terms.tolist())
+        return replace(law, A=law.A * centre.parameters**law.a, B=law.B * centre.tokens**law.b)
+
+    fade = [PUBLISHED_FADE] if fits_repeats(points) else []  # otherwise it is no term of the fit
+    solved = (_solve(np.array([*start, *fade]), runs) for start in _starts(runs))
+    best = min(solved, key=attrgetter("cost")).x
+    resamples = np.random.default_rng(0).choice(runs, (RESAMPLES, len(runs)))
+    return Fit(uncentred(best), points, [uncentred(_solve(best, each).x) for each in resamples])
 
 
 def _require_support(points: Sequence[Point]) -> None:
@@ -123,44 +130,23 @@ def _require_support(points: Sequence[Point]) -> None:
     )
 
 
-class _Objective:
-    """Huber loss on log loss, over (log E, log A, log B, a, b, log fade). N and D are centred, for conditioning."""
+def _starts(runs: np.ndarray) -> list[list[float]]:
+    """The best few of a grid of exponents. Given those, the law is linear in E, A and B."""
+    parameters, tokens, losses, unique = runs.T
+    starts = []
+    for a, b in product(np.geomspace(0.05, 1.5, 10), repeat=2):
+        columns = np.array([np.ones_like(losses), parameters**-a, fresh_tokens(tokens, unique) ** -b]) / losses
+        starts.append([*np.maximum(nnls(columns.T, np.ones_like(losses))[0], 0.01 * losses.min()), a, b])
+    return sorted(starts, key=lambda start: abs(_log_errors(np.array(start), runs)).sum())[:8]
 
-    def __init__(self, points: Sequence[Point]) -> None:
-        parameters, self.tokens, self.losses, self.unique = np.array(points, dtype=float).T
-        self.centres = np.log(parameters).mean(), np.log(self.tokens).mean()
-        self.sizes = np.log(parameters) - self.centres[0]
-        fades = np.log([0.1, 1000] if fits_repeats(points) else [PUBLISHED_FADE] * 2)
-        level = math.log(self.losses.max())
-        self.bounds = [*[(level - 15, level + 5)] * 3, EXPONENTS, EXPONENTS, tuple(fades)]
 
-    def lengths(self, log_fade: float) -> np.ndarray:
-        return np.log(fresh_tokens(self.tokens, self.unique, math.exp(log_fade))) - self.centres[1]
+def _log_errors(terms: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    parameters, tokens, losses, unique = runs.T
+    return np.log(Law(*terms).loss(parameters, tokens, unique) / losses)
 
-    def __call__(self, x: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        lengths = self.lengths(x[5])
-        floor, size, data = math.exp(x[0]), np.exp(x[1] - x[3] * self.sizes), np.exp(x[2] - x[4] * lengths)
-        total = floor + size + data
-        error = np.log(total / self.losses) / HUBER
-        slope = error.clip(-1, 1)
-        by_fade = -x[4] * data * (self.lengths(x[5] + 1e-6) - lengths) / 1e-6
-        terms = np.array([np.full_like(size, floor), size, data, -size * self.sizes, -data * lengths, by_fade])
-        return weights @ (slope * (error - slope / 2)), terms @ (weights * slope / total) / HUBER
 
-    def starts(self) -> list[np.ndarray]:
-        """Given the exponents, the law is linear in E, A and B."""
-        starts, fade = [], math.log(PUBLISHED_FADE)
-        for a, b in product(np.geomspace(0.05, 1.5, 10), repeat=2):
-            terms = np.stack([np.ones_like(self.sizes), np.exp(-a * self.sizes), np.exp(-b * self.lengths(fade))], 1)
-            scales = nnls(terms / self.losses[:, None], np.ones_like(self.losses))[0]
-            starts.append(np.array([*np.log(np.maximum(scales, 0.01 * self.losses.min())), a, b, fade]))
-        return starts
-
-    def solve(self, start: np.ndarray, weights: np.ndarray) -> Any:
-        # With the default tolerance a resample stops close to where it began, and the intervals come out too narrow.
-        options = {"ftol": 1e-12, "maxiter": 500}
-        return minimize(self, start, (weights,), "L-BFGS-B", jac=True, bounds=self.bounds, options=options)
-
-    def law(self, x: np.ndarray) -> Law:
-        scales = np.exp([x[0], x[1] + x[3] * self.centres[0], x[2] + x[4] * self.centres[1]]).tolist()
-        return Law(scales[0], scales[1], scales[2], float(x[3]), float(x[4]), math.exp(x[5]))
+def _solve(start: np.ndarray, runs: np.ndarray) -> Any:
+    bounds = np.array([SCALES, SCALES, SCALES, EXPONENTS, EXPONENTS, FADES])[: len(start)].T
+    return least_squares(
+        _log_errors, start, bounds=bounds, loss="huber", f_scale=HUBER, max_nfev=MOST_STEPS, args=[runs]
+    )

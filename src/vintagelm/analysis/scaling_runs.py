@@ -129,7 +129,8 @@ def read_csv(path: Path) -> list[Point]:
         raise UserError(f"{path} is not a CSV file: {error}") from error
     (_, header), *body = [(line, row) for line, row in rows if "".join(row).strip()] or [(0, [])]
     names = [COLUMNS.get(name, name) for name in (each.strip().lower().replace("_", " ") for each in header)]
-    needed = ["parameters", "tokens" if "tokens" in names else "flops", "loss", *["unique"] * ("unique" in names)]
+    needed = ["parameters", "tokens" if "tokens" in names else "flops", "loss"]
+    needed += ["unique"] if "unique" in names else []
     require(
         all(names.count(name) == 1 for name in needed),
         f"{path} needs one column each of parameters, loss, and tokens or flops. It has: {', '.join(header)[:200]}",

@@ -67,11 +67,10 @@ class Study:
             if not groups or point.flops > 1.05 * groups[-1][0].flops:
                 groups.append([])
             groups[-1].append(point)
-        valleys = [
-            # Of two runs of one size, the better comes last and stays.
-            Valley(f"{group[0].flops:.2g} FLOPs", dict(sorted(((p.parameters, p.loss) for p in group), key=_by_size)))
-            for group in groups
-        ]
+        valleys = []
+        for group in groups:
+            best = sorted(min(alike, key=attrgetter("loss")) for alike in grouped(group, attrgetter("parameters")))
+            valleys.append(Valley(f"{group[0].flops:.2g} FLOPs", {point.parameters: point.loss for point in best}))
         return [valley for valley in valleys if len(valley.losses) >= 3]
 
     def tables(self) -> dict[str, Table]:
@@ -96,10 +95,6 @@ class Study:
     def text(self) -> str:
         tables = (f"{title}\n{text_table(rows)}" for title, rows in self.tables().items())
         return "\n\n".join([*tables, *self.notes])
-
-
-def _by_size(pair: tuple[float, float]) -> tuple[float, float]:
-    return pair[0], -pair[1]
 
 
 def study_path(path: Path, drop_worst: int = 0) -> Study:

@@ -8,7 +8,7 @@ from vintagelm.cli._numbers import positive_number
 
 
 def main(arguments: list[str]) -> int:
-    parser = command_parser("fit", "runs/isoflop_data.path=books_sweep --predict 50M 1B")
+    parser = command_parser("fit", "runs/sweep_isoflop_data.path=books_sweep --predict 50M 1B")
     parser.add_argument("DIR", type=Path, help="a folder of runs, or a CSV file: parameters, tokens or flops, loss")
     parser.add_argument("--predict", nargs=2, type=positive_number, metavar=("PARAMETERS", "TOKENS"), help="a run")
     parser.add_argument("--unique-tokens", type=positive_number, default=math.inf, metavar="N", help="in its epoch")
