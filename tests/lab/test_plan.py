@@ -1,6 +1,7 @@
 import re
 import shlex
 from itertools import product
+from pathlib import Path
 
 import pytest
 
@@ -87,6 +88,20 @@ def test_a_plan_agrees_with_the_real_run(finished_run):
     assert plan.disk()["snapshots"] == pytest.approx(snapshots, rel=0.15)
 
 
+def test_prepared_data_is_measured_and_needs_no_download(plan, finished_run):
+    folder = Path(finished_run.read("data")["path"])
+    megabytes = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
+    for more in "", "--unique-tokens 1B", "train.unique_tokens=1000":
+        printed = plan(f"experiment=vintage340m data.prepared={folder} {more}")
+        assert f": data {megabytes:.1f} MB, checkpoints" in printed
+        assert "vocabulary 384" in printed
+
+
+def test_training_on_part_of_a_text_still_stores_all_of_it(plan):
+    whole, part = (plan(f"--unique-tokens 1B {more}") for more in ("", "train.unique_tokens=1000"))
+    assert re.search(r"data [\d.]+ GB", whole)[0] in part
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     {
@@ -95,6 +110,8 @@ def test_a_plan_agrees_with_the_real_run(finished_run):
         "--flops 1000": "too small",
         "--parameters 1B": "train.tokens",
         "experiment=paper_rates --flops 1e15": "sweep",
+        "experiment=paper_rates --law runs": "sweep",
+        "--parameters 1B train.tokens=1e9 --law runs": "fit --predict",
         "model.heads=5": "does not divide",
     }.items(),
 )

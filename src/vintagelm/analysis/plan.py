@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from vintagelm.analysis.devices import GPUS
 from vintagelm.analysis.scaling_runs import Trial, varying
 from vintagelm.analysis.tables import text_table
 from vintagelm.errors import UserError, require
 from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
-from vintagelm.tokens.shards import Shards
-from vintagelm.training.config import Config, flatten
+from vintagelm.tokens.shards import Shards, token_type
+from vintagelm.training.config import Config
 from vintagelm.training.job import disk_bytes, embedding_rows, run_steps
 from vintagelm.training.run import Run
 
@@ -40,6 +42,7 @@ class Text:
     tokens: float = math.inf
     basis: str = ""
     vocab_size: int | None = None
+    disk_bytes: float = math.inf  # of all of it, however much is trained on
 
 
 def bytes_per_token(config: Config) -> float:
@@ -48,17 +51,28 @@ def bytes_per_token(config: Config) -> float:
 
 
 def text_at_hand(config: Config, given: float | None) -> Text:
-    text = Text(given, "as given") if given else _estimated_text(config)
+    prepared = Path(config.data.prepared).expanduser() if config.data.prepared else None
+    if prepared and (prepared.exists() or not given):
+        text = _prepared_text(prepared, config.data.weights)
+        text = replace(text, tokens=given, basis="as given") if given else text
+    else:
+        text = Text(given, "as given") if given else _estimated_text(config)
+        in_shards = np.dtype(token_type(config.tokenizer.vocab_size)).itemsize
+        in_corpus = 0 if prepared else PARQUET_SHARE * bytes_per_token(config)
+        text = replace(text, disk_bytes=text.tokens / (1 - config.data.validation_share) * (in_shards + in_corpus))
     limit = config.train.unique_tokens
     return replace(text, tokens=limit, basis="by train.unique_tokens") if limit and limit < text.tokens else text
 
 
+def _prepared_text(folder: Path, weights: dict[str, float]) -> Text:
+    shards = Shards(folder)
+    tokens = sum(len(stream) * weights.get(stream.source, 1) for stream in shards.streams("train"))
+    disk = sum(path.stat().st_size for path in folder.iterdir())
+    return Text(tokens, "counted in data.prepared", shards.vocab_size, disk)
+
+
 def _estimated_text(config: Config) -> Text:
     data, share = config.data, (1 - config.data.validation_share) / bytes_per_token(config)
-    if data.prepared:
-        shards = Shards(Path(data.prepared).expanduser())
-        tokens = sum(len(stream) * data.weights.get(stream.source, 1) for stream in shards.streams("train"))
-        return Text(tokens, "counted in data.prepared", shards.vocab_size)
     if data.weights:
         return Text()
     if set(data.chosen) == set(ARCHIVE_BYTES):
@@ -131,12 +145,11 @@ class Plan:
 
     def disk(self) -> dict[str, float]:
         parts: dict[str, float] = {}
-        if downloads := sum(ARCHIVE_BYTES.get(name, 0) for name in self.config.data.chosen):
+        downloads = sum(ARCHIVE_BYTES.get(name, 0) for name in self.config.data.chosen)
+        if downloads and not self.config.data.prepared:
             parts["downloads"] = downloads
-        if self.text.tokens < math.inf:
-            token_bytes = 2 if self.model.vocab_size <= 2**16 else 4
-            tokens = self.text.tokens / (1 - self.config.data.validation_share)
-            parts["data"] = tokens * (token_bytes + PARQUET_SHARE * bytes_per_token(self.config))
+        if self.text.disk_bytes < math.inf:
+            parts["data"] = self.text.disk_bytes
         return parts | disk_bytes(self.config, self.model, self.steps, TOKENIZER_BYTES * self.model.vocab_size)
 
     def lines(self) -> dict[str, str]:
@@ -173,12 +186,12 @@ def arithmetic(parameters: float, tokens: float, text: Text, machine: Machine, p
 
 
 def sweep_table(plans: list[Plan]) -> str:
-    keys = varying([Trial(Run(plan.config.run_path), plan.config) for plan in plans])
-    settings = [flatten(plan.config.plain()) for plan in plans]
+    trials = [Trial(Run(plan.config.run_path), plan.config) for plan in plans]
+    keys = [key for key in varying(trials) if not key.startswith("model.")]
     rows = [
-        {key: each[key] for key in keys if not key.startswith("model.")}
+        {key: trial.settings.get(key) for key in keys}
         | {"parameters": plan.model.parameters, "tokens": plan.tokens, "flops": plan.flops, "hours": plan.hours}
-        for plan, each in zip(plans, settings, strict=True)
+        for plan, trial in zip(plans, trials, strict=True)
     ]
     machine, hours = plans[0].machine, sum(plan.hours for plan in plans)
     disks = [plan.disk() for plan in plans]

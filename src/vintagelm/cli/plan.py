@@ -13,6 +13,7 @@ from vintagelm.errors import UserError, require
 if TYPE_CHECKING:
     from vintagelm.analysis.plan import Machine, Text
     from vintagelm.cli._settings import Request
+    from vintagelm.training.config import Config
 
 NUMBERS = {
     "--price": "of one GPU for an hour",
@@ -42,19 +43,15 @@ def main(arguments: list[str]) -> None:
     require((given.utilisation or 0) <= 1, "--utilisation is a share, at most 1.")
     require(not (budget and given.parameters), "A budget chooses the size. Leave out --parameters.")
     require(not (budget and given.tokens_per_second), "A budget changes the model's speed. Give --utilisation.")
-    given.options = ["--config-dir", given.config_dir] * bool(given.config_dir) + ["-m"] * given.multirun
+    require(not (given.law and given.parameters), "--law needs a real model. Use `vintagelm fit --predict` instead.")
 
     from vintagelm.analysis.plan import Machine, Plan, arithmetic, assumptions, sweep_table, text_at_hand
-    from vintagelm.cli._settings import read_settings
 
-    try:
-        requests = read_settings(given.options + given.overrides)
-    except UserError:  # a plan needs no text; any other fault comes up again
-        if any(each.startswith("data.path=") for each in given.overrides):
-            raise
-        given.overrides.insert(0, "data.path=YOUR_BOOKS")
-        requests = read_settings(given.options + given.overrides)
-    require(len(requests) == 1 or not (budget or given.parameters), "This is a sweep. Name a single run instead.")
+    command, requests = _settings(given)
+    require(
+        len(requests) == 1 or not (budget or given.parameters or given.law),
+        "This is a sweep. Name a single run instead.",
+    )
     config = requests[0].config
     count = (1 if config.trainer.devices == "auto" else config.trainer.devices) * config.trainer.num_nodes
     machine = Machine(given.gpu, count, given.price, given.utilisation or Machine.utilisation, given.tokens_per_second)
@@ -65,11 +62,27 @@ def main(arguments: list[str]) -> None:
     elif len(requests) > 1:
         print(sweep_table([Plan(r.config, text_at_hand(r.config, given.unique_tokens), machine) for r in requests]))
     else:
-        _one_run(given, requests[0], text, machine)
+        _one_run(given, command, config, text, machine)
     print(f"\n{assumptions(machine)}")
 
 
-def _one_run(given: argparse.Namespace, request: "Request", text: "Text", machine: "Machine") -> None:
+def _settings(given: argparse.Namespace) -> tuple[list[str], list["Request"]]:
+    """The arguments for `train`, and the jobs that they give."""
+    from vintagelm.cli._settings import read_settings
+
+    options = ["--config-dir", given.config_dir] if given.config_dir else []
+    options += ["-m"] if given.multirun else []
+    command = [*options, *given.overrides]
+    try:
+        return command, read_settings(command)
+    except UserError:  # a plan needs no text; any other fault comes up again
+        if any(each.startswith("data.path=") for each in command):
+            raise
+        command = [*options, "data.path=YOUR_BOOKS", *given.overrides]
+        return command, read_settings(command)
+
+
+def _one_run(given: argparse.Namespace, command: list[str], config: "Config", text: "Text", machine: "Machine") -> None:
     from vintagelm.analysis.plan import Plan
     from vintagelm.analysis.plan_budget import Budget, design
     from vintagelm.analysis.scaling_study import prediction, study_path
@@ -78,16 +91,16 @@ def _one_run(given: argparse.Namespace, request: "Request", text: "Text", machin
     study = study_path(given.law.expanduser()) if given.law else None
     fit = study.fit if study else None
     if study:
-        study.require_law_for(request.config.tokenizer)
+        study.require_law_for(config.tokenizer)
     budget = Budget(given.flops, given.money / given.price / machine.count if given.money else given.hours)
     if budget.flops or budget.hours:
-        plan, overrides, ideal = design(request.config, text, machine, budget, fit.law if fit else None)
+        plan, overrides, ideal = design(config, text, machine, budget, fit.law if fit else None)
         replaced = {*overrides, *(f"train.{key}" for key in LENGTH_KEYS)}
-        kept = [each for each in given.overrides if each.lstrip("+").partition("=")[0] not in replaced]
+        kept = [each for each in command if each.lstrip("+").partition("=")[0] not in replaced]
         added = [f"{key}={value}" for key, value in overrides.items()]
-        print(f"{ideal}\n\n  vintagelm train {shlex.join([*given.options, *kept, *added])}\n")
+        print(f"{ideal}\n\n  vintagelm train {shlex.join([*kept, *added])}\n")
     else:
-        plan = Plan(request.config, text, machine)
+        plan = Plan(config, text, machine)
     _print(plan.lines())
     if fit and study:
         print("", *prediction(fit, plan.model.parameters, plan.tokens, text.tokens), *study.notes, sep="\n")
