@@ -7,13 +7,14 @@ from vintagelm.training.run import Row
 
 class Record(StepCallback):
     model: LanguageModel | None = None
+    validated: Row | None = None  # the newest step with a validation; None until the run has been rewound
 
     def setup(self, trainer: object, model: LanguageModel, stage: str) -> None:  # type: ignore[override]
         self.model = model if model.is_first else None
 
     def on_fit_start(self, trainer: object, model: LanguageModel) -> None:  # type: ignore[override]
         """Unlike `on_start`, this is also called when a kill left nothing to do but the summary."""
-        self.validated: Row = next((row for row in reversed(model.history) if "val_loss" in row), {})
+        self.validated = next((row for row in reversed(model.history) if "val_loss" in row), {})
         self._summarise("running")
 
     def on_step_end(self, model: LanguageModel) -> None:
@@ -32,7 +33,7 @@ class Record(StepCallback):
         self.model = None
 
     def _summarise(self, status: str) -> None:
-        if not self.model or not hasattr(self, "validated"):
+        if not self.model or self.validated is None:
             return
         job, step = self.model.job, self.model.step
         measured = {key: self.validated.get(key) for key in ("val_loss", "val_perplexity", "val_bpb")}

@@ -15,8 +15,8 @@ from vintagelm.errors import UserError, require
 from vintagelm.inference.record import RECORD
 from vintagelm.places import Place, TransferError
 from vintagelm.tokens import shards
-from vintagelm.training.recovery import Rollbacks
-from vintagelm.training.run import Run
+from vintagelm.training.recovery import Rollbacks, last_sound_step
+from vintagelm.training.run import Run, complete_lines
 from vintagelm.training.stored import CARRIED_DATA
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Side:
         return (self.run.path / name).read_bytes() if (self.run.path / name).exists() else None
 
     def curve(self) -> list[bytes]:
-        return (self.record("metrics.jsonl") or b"").splitlines()
+        return complete_lines(self.run.metrics_path)
 
 
 def sync(source: Place, dest: Place, with_data: bool = True, verify: bool = False) -> Outcome:
@@ -131,7 +131,7 @@ def _sync_run(ours: Side, theirs: Side, with_data: bool, verify: bool) -> Outcom
     copied = staged.copy(changed & {CONFIG, "data.json"}, dest, "--ignore-times")  # they say whose folder it is
     copied += staged.copy(changed - {CONFIG, "data.json", SUMMARY}, dest, "--ignore-times")
 
-    last, checkpoints = _last_sound_step(ours), _checkpoints_to_copy(ours)
+    last, checkpoints = last_sound_step(ours.run), _checkpoints_to_copy(ours)
     steps = ours.steps("snapshots") | ours.steps("dynamics")
     there = {name: size for name, size in theirs.files.items() if name not in stale and not verify}
     weights = {
@@ -165,11 +165,7 @@ def _superseded(ours: Side, theirs: Side) -> tuple[set[str], str]:
         return set(), ""
     another = f"{theirs.place.name} holds another run. Choose another destination."
     require(theirs.run.read("data").get("digest") in (None, ours.run.read("data").get("digest")), another)
-    theirs.run.metrics_path.touch()  # or a run that has only its first snapshot would pass for any other
-    try:
-        theirs.run.require_same_result(config)
-    except UserError as error:
-        raise UserError(another) from error
+    require(not theirs.run.changes(config), another)
 
     pairs = zip(ours.curve(), theirs.curve(), strict=False)  # their timings tell two tries at a step apart
     agreed = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
@@ -183,23 +179,16 @@ def _superseded(ours: Side, theirs: Side) -> tuple[set[str], str]:
         first = min(entry.step for entry in entries[len(known) :])
         limit = min(agreed, first - 1, max(_checkpoints_to_copy(ours).values(), default=0))
         stale = {name for name, step in checkpoints.items() if step > limit}
-        return stale | {
-            name for name, step in stepwise.items() if step >= first
-        }, f"abandoned/rollback-{len(known) + 1}"
+        stale |= {name for name, step in stepwise.items() if step >= first}
+        return stale, f"abandoned/rollback-{len(known) + 1}"
     stale = {name for name, step in checkpoints.items() if step > agreed}
     require(all(name.replace(".pt", ".damaged") in ours.files for name in stale), ahead)
     return stale, "abandoned/resume"
 
 
-def _last_sound_step(ours: Side) -> float:
-    """Until a rollback has been carried out, what it abandons still lies among the rest."""
-    pending = not ours.run.read("rollbacks").get("settled", True)
-    return Rollbacks.of(ours.run).entries[-1].step - 1 if pending else float("inf")
-
-
 def _checkpoints_to_copy(ours: Side) -> dict[str, int]:
     """None ahead of the curve. Nothing is deleted from a copy, so it has many more than a resume needs."""
-    last, keep = min(len(ours.curve()), _last_sound_step(ours)), ours.run.config().checkpoint.keep
+    last, keep = min(len(ours.curve()), last_sound_step(ours.run)), ours.run.config().checkpoint.keep
     found = {name: step for name, step in ours.steps("checkpoints").items() if step <= last}
     if len(found) <= keep + 2:
         return found

@@ -42,6 +42,7 @@ def made_up_run(base_config, tmp_path):
         run.metrics_path.write_text("".join(json.dumps(row) + "\n" for row in rows))
         length = {"steps": steps, "planned_steps": steps, "tokens": steps * batch, "flops": 6.0 * size * steps * batch}
         run.write("summary", {"status": "finished", "parameters": size, "epochs": epochs} | length | measured | summary)
+        run.write("expectations", {"vocab_size": 384, "steps": steps, "warmup_steps": 5, "epoch_steps": steps / epochs})
         return run
 
     return make

@@ -11,7 +11,10 @@ import pytest
 from vintagelm.analysis import dynamics
 from vintagelm.analysis.report import write_report
 from vintagelm.analysis.report.page import smoothed, thinned
+from vintagelm.analysis.report.run import events_of
 from vintagelm.errors import UserError
+from vintagelm.training.run import Run, json_lines
+from vintagelm.training.stored import open_job
 
 MARKUP = '</script><a href="#x" class="leak">&amp;</a><!-- {{ 7*7 }}'
 
@@ -94,6 +97,26 @@ def test_a_run_that_has_barely_begun_or_blew_up_has_a_report(made_up_run, tmp_pa
     assert "not started" in write_report(run.path.parent, tmp_path / "r.html")
 
 
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_report_reads_a_curve_as_the_guard_did(finished_run, tmp_path, recorded):
+    run = Run(shutil.copytree(finished_run.path, tmp_path / "run"))
+    level = open_job(run.path).frequency_loss()
+    rows = [{"step": step, "tokens": step, "loss": level, "lr": 1, "grad_norm": 1} for step in range(1, 201)]
+    run.metrics_path.write_text(json_lines(rows))
+    if recorded:  # the shards are then not needed
+        run.write("data", run.read("data") | {"path": "absent", "path_from_run": "absent"})
+    else:
+        (run.path / "expectations.json").unlink()
+    assert [event["kind"] for event in events_of(run, rows)] == ["bad_start", "stuck"]
+
+
+def test_a_copy_that_carries_its_shards_has_the_data_card(finished_run, tmp_path):
+    copy = shutil.copytree(finished_run.path, tmp_path / "run")
+    shutil.copytree(finished_run.read("data")["path"], copy / "data")
+    write_report(copy, tmp_path / "r.html")
+    assert "PSF License" in (tmp_path / "r.html").read_text()
+
+
 def test_only_a_report_is_overwritten(made_up_run, tmp_path):
     run = made_up_run("run")
     before = run.metrics_path.read_bytes()
@@ -106,7 +129,7 @@ def test_only_a_report_is_overwritten(made_up_run, tmp_path):
 
 
 def test_a_real_run_in_a_browser_with_text_that_looks_like_markup(finished_run, opened, tmp_path):
-    run = type(finished_run)(tmp_path / "<i class=leak>run")
+    run = Run(tmp_path / "<i class=leak>run")
     shutil.copytree(finished_run.path, run.path)
     run.add_event({"step": 12, "kind": "spike", "onset": 11, "message": MARKUP})
     rows = [{"metric": "probe_sample", "text": MARKUP}, {"metric": "probe_loss", "value": 1.0}]

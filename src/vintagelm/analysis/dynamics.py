@@ -57,12 +57,12 @@ def table_path(run: Run, step: int) -> Path:
 
 
 def tables(run: Run) -> dict[int, Path]:
-    return dict(sorted((int(path.stem[5:]), path) for path in (run.path / FOLDER).glob("step-[0-9]*.parquet")))
+    return run.by_step(FOLDER, r"step-(\d+)\.parquet")
 
 
 def read_dynamics(run: Run) -> list[Row]:
     """All rows, by step. A table whose snapshot a rollback has replaced is left out."""
-    rows, snapshots = [], record.whole_snapshots(run)
+    rows, snapshots = [], run.snapshots()
     for step, path in tables(run).items():
         measured = _stamp(run, step).get("weights")
         if step not in snapshots or measured == _weights(run, step):
@@ -72,7 +72,7 @@ def read_dynamics(run: Run) -> list[Row]:
 
 def unmeasured(run: Run, probes: Probes) -> list[int]:
     """The snapshots that have no table yet for these probes."""
-    return [step for step in record.whole_snapshots(run) if _stamp(run, step) != _wanted_stamp(run, step, probes)]
+    return [step for step in run.snapshots() if _stamp(run, step) != _wanted_stamp(run, step, probes)]
 
 
 def drop_abandoned(run: Run, after: int) -> None:
@@ -85,7 +85,7 @@ def drop_abandoned(run: Run, after: int) -> None:
 def measure_snapshot(job: Job, step: int, probes: Probes, device: Any) -> None:
     from vintagelm.analysis.dynamics_measures import measure
 
-    snapshots, stamp = record.whole_snapshots(job.run), _wanted_stamp(job.run, step, probes)
+    snapshots, stamp = job.run.snapshots(), _wanted_stamp(job.run, step, probes)
     earlier = [folder for each, folder in snapshots.items() if each < step]
     rows = measure(job, snapshots[step], earlier[-1] if earlier else None, probes, device)
     place = {"step": step, "tokens": step * job.config.train.step_tokens}

@@ -73,9 +73,8 @@ def find_copies(job: Job, sample: str, most: int = 10) -> list[Row]:
     places: dict[tuple[int, int], list[Row]] = {key: [] for key in longest}
     for stream in job.order.streams:
         wanted = [(key, at) for key in longest for at in sorted(passages[key].get(stream, ()))[:PLACES]]
-        for (key, _), row in zip(
-            wanted, _described(history, stream, [(at, at + key[1]) for key, at in wanted]), strict=True
-        ):
+        rows = _described(history, stream, [(at, at + length) for (_, length), at in wanted])
+        for (key, _), row in zip(wanted, rows, strict=True):
             places[key].append(row)
     return [
         {

@@ -8,7 +8,7 @@ import numpy as np
 from vintagelm.tokens.order import TrainingOrder
 from vintagelm.tokens.shards import Stream
 from vintagelm.training.job import Job
-from vintagelm.training.recovery import Rollbacks
+from vintagelm.training.recovery import Rollbacks, last_sound_step
 from vintagelm.training.run import Row
 
 
@@ -32,13 +32,9 @@ class History:
 
     def __init__(self, job: Job) -> None:
         self.job, self.rollbacks = job, Rollbacks.of(job.run)
-        path, entries = job.run.metrics_path, self.rollbacks.entries
-        self.steps = path.read_bytes().count(b"\n") if path.exists() else 0
-        if not job.run.read("rollbacks").get("settled", True):
-            self.steps = min(self.steps, entries[-1].step - 1)
-
+        self.steps = int(min(job.run.steps_taken(), last_sound_step(job.run)))
         self.undone: dict[int, list[int]] = {}  # the steps that each rollback, counted from 1, undid
-        for number, entry in enumerate(entries, 1):
+        for number, entry in enumerate(self.rollbacks.entries, 1):
             earlier, resumed_at = self.before(number), entry.step - 1 + entry.skipped
             end = next(step for step in count(entry.step) if earlier.batch_number(step) >= resumed_at)
             self.undone[number] = list(range(entry.step, end))

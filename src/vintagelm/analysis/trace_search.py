@@ -1,13 +1,13 @@
 """Exact searches of packed tokens, with no index: one cheap look at each token, and a closer one at a few."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import TypeVar
 
+import loky
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,7 +38,7 @@ def scan(stream: Stream, search: Callable[[np.ndarray, int, int], Found]) -> Ite
 
     sizes = np.diff(stream.starts).tolist()
     tasks = [(shard, start) for shard, size in enumerate(sizes) for start in range(0, size, TASK)]
-    workers = min(16, os.cpu_count() or 1)
+    workers = min(16, loky.cpu_count())
     with ThreadPoolExecutor(workers) as threads:
         for first in range(0, len(tasks), 4 * workers):  # a caller that has seen enough leaves the rest undone
             yield from threads.map(run, *zip(*tasks[first : first + 4 * workers], strict=True))

@@ -14,7 +14,7 @@ from vintagelm.files import atomic, write_text
 from vintagelm.training import checkpoints
 from vintagelm.training.config import LENGTH_KEYS
 from vintagelm.training.job import Job
-from vintagelm.training.recovery import Rollbacks
+from vintagelm.training.recovery import Rollbacks, abandoned_by
 from vintagelm.training.run import ROUTINE_EVENTS, Run, json_lines
 from vintagelm.training.schedule import stable_steps
 
@@ -59,57 +59,49 @@ def branch(job: Job) -> None:
         )
         return
 
-    _copy_record(job, parent, step, Run(saved[step].parent.parent).metrics_path)
+    Run(saved[step].parent.parent).copy_metrics(run, step)  # the curve beside the checkpoint, in stable/ or not
     events = [event for event in events if event["step"] <= step and event["kind"] not in (*ROUTINE_EVENTS, "rollback")]
     message = f"Branching from {parent.path}, which has taken these steps already."
     events += [*decided[:inherited], {"step": step, "kind": "branch", "message": message}]
-    write_text(run.path / "events.jsonl", json_lines(sorted(events, key=lambda event: event["step"])))
+    write_text(run.events_path, json_lines(sorted(events, key=lambda event: event["step"])))
     for number in range(1, inherited + 1):
-        abandoned = f"abandoned/rollback-{number}"
-        if (parent.path / abandoned).exists():
-            _link(parent.path / abandoned, run.path / abandoned)
+        if (abandoned := abandoned_by(parent, number).path).exists():
+            _link(abandoned, abandoned_by(run, number).path)
     if inherited:
         run.write("rollbacks", {"entries": [asdict(entry) for entry in entries[:inherited]], "settled": True})
-    for each in saved:
-        if each <= step:
-            _link(saved[each], run.checkpoint_path(each))
+    for paths in parent.snapshots(), dynamics.tables(parent), saved:  # checkpoints last, as they mark it done
+        for each, path in paths.items():
+            if each <= step:
+                _link(path, run.path / path.parent.name / path.name)
     run.write("branch", {"parent": str(parent.path), "step": step})
     log.info("Step %d: %s", step, message)
 
 
+def _stable_end(run: Run) -> int:
+    return stable_steps(run.config().optim, run.summary()["planned_steps"])
+
+
 def _shared_steps(job: Job, parent: Run) -> int:
-    cannot, theirs = f"Cannot branch from {parent.path}:", parent.config()
+    cannot, schedule = f"Cannot branch from {parent.path}:", parent.config().optim.schedule
     changes = parent.changes(job.config, ignoring=MAY_DIFFER)
     require(not changes, f"{cannot} {'; '.join(changes)}. Only length and decay may differ; or else use init_from.")
-    require(theirs.optim.schedule == "wsd", f"{cannot} under cosine decay, no steps are shared. Use init_from.")
+    require(schedule == "wsd", f"{cannot} under cosine decay, no steps are shared. Use init_from.")
     require(parent.summary(), f"{cannot} it has not started.")
     require(parent.read("data")["digest"] == job.shards.digest, f"{cannot} it was trained on other tokens.")
-    their_end = stable_steps(theirs.optim, parent.summary()["planned_steps"])
-    return min(their_end, stable_steps(job.config.optim, job.steps), job.steps - 1)  # the last step must validate
+    return min(
+        _stable_end(parent), stable_steps(job.config.optim, job.steps), job.steps - 1
+    )  # the last step must validate
 
 
 def _require_checkpoint(job: Job, parent: Run, saved: list[int], shared: int) -> None:
     if saved and saved[0] <= shared:
         return
-    stable = stable_steps(parent.config().optim, parent.summary()["planned_steps"])
+    stable = _stable_end(parent)
     share, advice = job.config.optim.decay_share, "Leave out branch_from."
     if share < 1 and (usable := [step for step in saved if step <= stable]):
         lengths = (f"train.steps={math.ceil(step / (1 - share))} from step {step}" for step in usable)
         advice = f"These would cool down: {', '.join(lengths)}. A lower optim.decay_share shortens the decay."
     raise UserError(f"The runs part after step {shared}, and {parent.path} has no checkpoint that early. {advice}")
-
-
-def _copy_record(job: Job, parent: Run, step: int, metrics: Path) -> None:
-    lines = metrics.read_bytes().split(b"\n")[:-1]
-    require(len(lines) >= step, f"{metrics} ends before step {step}. Copy the whole run directory again.")
-    with atomic(job.run.metrics_path) as partial:
-        partial.write_bytes(b"".join(line + b"\n" for line in lines[:step]))
-    for each, path in parent.snapshots().items():
-        if each <= step:
-            _link(path, job.run.snapshot_path(each))
-    for each, path in dynamics.tables(parent).items():
-        if each <= step:
-            _link(path, dynamics.table_path(job.run, each))
 
 
 def _link(source: Path, target: Path) -> None:

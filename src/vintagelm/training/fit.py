@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import loky
 import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -71,8 +72,8 @@ def _trainer(config: TrainerConfig, callbacks: list[Any]) -> Trainer:
             "There is an NVIDIA GPU that torch cannot use. `vintagelm doctor` says why; "
             "or train without it, with trainer.accelerator=cpu.",
         )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    present = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 8 * cores}[accelerator]
+    room = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 8 * loky.cpu_count()}
+    present = room[accelerator]
     devices = config.devices if config.devices != "auto" else 1 if accelerator == "cpu" else present
     require(
         0 < devices <= present,

@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 from copy import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -106,8 +106,12 @@ class Job:
             epoch_steps=self.epoch_steps,
             frequency_loss=self.frequency_loss(),
             pretrained=self.config.init_from is not None,
-            restarts={entry.step for entry in rollbacks.entries},
+            restarts=rollbacks.first_steps,
         )
+
+    def record_expectations(self) -> None:
+        """So that a report reads the curve as the guard did, even far from the shards."""
+        self.run.write("expectations", asdict(self.expectations(Rollbacks())))
 
     def record_data(self) -> None:
         """Note which shards the run trains on, or refuse others than it began with."""

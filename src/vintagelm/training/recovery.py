@@ -1,5 +1,6 @@
 """Rollbacks. rollbacks.json lies outside the state that is rolled back, and alone fixes each step's data and rate."""
 
+import math
 from dataclasses import asdict, dataclass
 
 from vintagelm.files import write_text
@@ -32,6 +33,10 @@ class Rollbacks:
         """How many rollbacks the latest incident has had."""
         return self.entries[-1].attempt if self.entries else 0
 
+    @property
+    def first_steps(self) -> list[int]:
+        return [entry.step for entry in self.entries]
+
     def in_force(self, step: int) -> Rollback:
         return next((entry for entry in reversed(self.entries) if entry.step <= step), Rollback())
 
@@ -47,6 +52,17 @@ class Rollbacks:
         return Rollback(step, self.batch_number(noticed) + 1 - (step - 1), last.lr_scale / 2**earlier, earlier + 1)
 
 
+def abandoned_by(run: Run, number: int) -> Run:
+    """What a rollback, counted from 1, has set aside."""
+    return Run(run.path / "abandoned" / f"rollback-{number}")
+
+
+def last_sound_step(run: Run) -> float:
+    """Until a rollback has been carried out, what it abandons still lies among the rest."""
+    ledger = run.read("rollbacks")
+    return math.inf if ledger.get("settled", True) else ledger["entries"][-1]["step"] - 1
+
+
 def commit(run: Run, rollback: Rollback) -> None:
     """Decide on a rollback with one atomic write. `settle` carries it out, now or after a kill."""
     entries = [asdict(entry) for entry in (*Rollbacks.of(run).entries, rollback)]
@@ -59,7 +75,7 @@ def settle(run: Run) -> None:
     if ledger.get("settled", True):
         return
     first = ledger["entries"][-1]["step"]
-    abandoned = Run(run.path / "abandoned" / f"rollback-{len(ledger['entries'])}")
+    abandoned = abandoned_by(run, len(ledger["entries"]))
     write_text(abandoned.metrics_path, json_lines(run.metrics()[first - 1 :]))
     for step, path in run.snapshots().items():
         if step >= first:

@@ -1,10 +1,8 @@
 """Bringing a run directory to the state of its newest sound checkpoint."""
 
-import shutil
 from collections.abc import Callable
 
 from vintagelm.errors import require
-from vintagelm.files import atomic
 from vintagelm.training import checkpoints
 from vintagelm.training.recovery import settle
 from vintagelm.training.run import Run
@@ -26,18 +24,13 @@ def rewind(run: Run, report: Callable[[int, str, str], None]) -> int:
     for partial in run.path.glob("checkpoints/.*.partial"):  # a save by the clock may never come to that step again
         partial.unlink()
 
-    if step or run.metrics_path.exists():
-        lines = run.metrics_path.read_bytes().split(b"\n")[:-1] if run.metrics_path.exists() else []
-        require(
-            len(lines) >= step,
-            f"{run.metrics_path} ends before the checkpoint of step {step}. Copy the whole run directory again.",
-        )
-        if not step and len(lines) > checkpoints.REACH:  # such as a copy made without its checkpoints
-            with atomic(run.path / "abandoned" / f"restart-after-{len(lines)}" / "metrics.jsonl") as partial:
-                shutil.copyfile(run.metrics_path, partial)
-        with atomic(run.metrics_path) as partial:
-            partial.write_bytes(b"".join(line + b"\n" for line in lines[:step]))
-        if len(lines) == step == run.read("branch").get("step"):
-            return step  # a new branch, which has said so itself
+    if not step and not run.metrics_path.exists():
+        return 0
+    taken = run.steps_taken()
+    if not step and taken > checkpoints.REACH:  # such as a copy made without its checkpoints
+        run.copy_metrics(Run(run.path / "abandoned" / f"restart-after-{taken}"), taken)
+    run.copy_metrics(run, step)
+    new_branch = taken == step == run.read("branch").get("step")  # which has said so itself
+    if not new_branch:
         report(step, "resume", "Resuming from its checkpoint." if step else "Starting again from the first step.")
     return step

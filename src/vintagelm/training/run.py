@@ -11,12 +11,17 @@ from typing import Any
 import yaml
 
 from vintagelm.errors import UserError, require
-from vintagelm.files import check_version, read_json, write_json, write_text
+from vintagelm.files import atomic, check_version, read_json, write_json, write_text
 from vintagelm.training.config import PATH_KEYS, Config, flatten, is_free, parse_config
 
 VERSION = 1  # of the directory as a whole, the JSON Lines files included
 
 ROUTINE_EVENTS = ("resume", "stop", "branch")  # the others are findings
+SNAPSHOT_RECORD = "snapshot.json"
+BRANCH = (
+    "branch: give a new run_dir=..., with init_from=<this run> to start from its weights, "
+    "or branch_from=<this run> to change only its length."
+)
 
 Row = dict[str, Any]
 
@@ -27,11 +32,14 @@ def json_lines(rows: Iterable[Row]) -> str:
     return "".join(json.dumps(row) + "\n" for row in finite)
 
 
+def complete_lines(path: Path) -> list[bytes]:
+    """What follows the last newline is being written, or was cut off by a kill."""
+    return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+
+
 def read_json_lines(path: Path) -> list[Row]:
-    """Every complete line. What follows the last newline is being written, or was cut off by a kill."""
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     rows = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(complete_lines(path), 1):
         try:
             rows.append(json.loads(line))
         except ValueError as error:
@@ -54,6 +62,10 @@ class Run:
         return self.path / "metrics.jsonl"
 
     @property
+    def events_path(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
     def initial_path(self) -> Path:
         """The model that `init_from` named."""
         return self.path / "initial"
@@ -70,30 +82,45 @@ class Run:
         return self.path / "snapshots" / step_name(step)
 
     def checkpoints(self) -> dict[int, Path]:
-        return self._by_step("checkpoints", r"step-(\d+)\.pt")
+        return self.by_step("checkpoints", r"step-(\d+)\.pt")
 
     def snapshots(self) -> dict[int, Path]:
-        return self._by_step("snapshots", r"step-(\d+)")
+        """The whole ones. `sync` copies the record last, so a folder without one is still on its way."""
+        folders = self.by_step("snapshots", r"step-(\d+)")
+        return {step: folder for step, folder in folders.items() if (folder / SNAPSHOT_RECORD).is_file()}
 
-    def _by_step(self, folder: str, pattern: str) -> dict[int, Path]:
+    def by_step(self, folder: str, pattern: str) -> dict[int, Path]:
         paths = (self.path / folder).glob("step-*")
         return dict(sorted((int(match[1]), path) for path in paths if (match := re.fullmatch(pattern, path.name))))
 
     def metrics(self) -> list[Row]:
         return read_json_lines(self.metrics_path)
 
+    def steps_taken(self) -> int:
+        return len(complete_lines(self.metrics_path))
+
+    def copy_metrics(self, to: "Run", steps: int) -> None:
+        """Make this run's first steps the whole curve of `to`, which may be this run."""
+        lines = complete_lines(self.metrics_path)
+        require(
+            len(lines) >= steps,
+            f"{self.metrics_path} ends before the checkpoint of step {steps}. Copy the whole run directory again.",
+        )
+        with atomic(to.metrics_path) as partial:
+            partial.write_bytes(b"".join(line + b"\n" for line in lines[:steps]))
+
     def add_metrics(self, row: Row) -> None:
         with self.metrics_path.open("a", encoding="utf-8") as file:
             file.write(json_lines([row]))
 
     def events(self) -> list[Row]:
-        return read_json_lines(self.path / "events.jsonl")
+        return read_json_lines(self.events_path)
 
     def add_event(self, event: Row) -> None:
         """Steps that are replayed after a resume or a rollback do not record their findings twice."""
         events = self.events()
         if event not in events or event["kind"] in ("resume", "stop"):
-            write_text(self.path / "events.jsonl", json_lines([*events, event]))
+            write_text(self.events_path, json_lines([*events, event]))
 
     def read(self, name: str) -> dict[str, Any]:
         """One of the run's JSON files, or nothing if it has not been written yet."""
@@ -125,11 +152,11 @@ class Run:
         """The settings that would have given other steps than this run's."""
         if not (self.path / "config.yaml").exists():
             return []
-        if config.init_from:  # which has replaced the shape and the tokenizer
-            stored = self.config()
+        stored = self.config()
+        if config.init_from and stored.init_from:  # which has replaced the shape and the tokenizer
             model = replace(stored.model, dropout=config.model.dropout)
-            config = replace(config, model=model, tokenizer=stored.tokenizer) if stored.init_from else config
-        old, new = flatten(self.config().plain()), flatten(config.plain())
+            config = replace(config, model=model, tokenizer=stored.tokenizer)
+        old, new = flatten(stored.plain()), flatten(config.plain())
         return [
             f"{key} was {old.get(key)} and is now {new.get(key)}"
             for key in sorted(old.keys() | new.keys())
@@ -148,9 +175,3 @@ class Run:
 
     def started(self) -> bool:
         return self.metrics_path.exists() or bool(self.snapshots())
-
-
-BRANCH = (
-    "branch: give a new run_dir=..., with init_from=<this run> to start from its weights, "
-    "or branch_from=<this run> to change only its length."
-)

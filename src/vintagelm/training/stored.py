@@ -3,9 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+from vintagelm.analysis.diagnosis import Expectations
 from vintagelm.errors import UserError
 from vintagelm.tokens.shards import MANIFEST, Shards
 from vintagelm.training.job import Job
+from vintagelm.training.recovery import Rollbacks
 from vintagelm.training.run import Run
 
 CARRIED_DATA = "data"  # the folder in which a synced copy of a run carries its shards
@@ -19,6 +21,17 @@ def find_shards(run: Run) -> Shards | None:
         if (folder / MANIFEST).is_file() and (shards := Shards(folder)).digest == known["digest"]:
             return shards
     return None
+
+
+def find_expectations(run: Run) -> Expectations | None:
+    """What the guard read the curve against. For a run that has not recorded it, that takes the shards."""
+    rollbacks = Rollbacks.of(run)
+    if recorded := run.read("expectations"):
+        return replace(Expectations(**recorded), restarts=rollbacks.first_steps)
+    try:
+        return open_job(run.path).expectations(rollbacks)
+    except UserError:
+        return None
 
 
 def open_job(run_path: Path | str) -> Job:

@@ -36,13 +36,15 @@ def sweep(configs: list[Config], launch: Launch | None = None) -> int:
             prepare(alike[0].data, alike[0].tokenizer, alike[0].data_path)
 
     waiting = [chain for chain in chains(configs) if any(config in missing for config in chain)]
-    statuses = {} if not waiting else launch(waiting, folder) if launch else run_here(waiting)
+    statuses = {}
+    if waiting:
+        statuses = launch(waiting, folder) if launch else run_here(waiting)
     outcomes = [_outcome(config, statuses.get(config.run_path)) for config in configs]
     _print_results(configs, outcomes)
     print(f"\nNext:\n  vintagelm report {shlex.quote(os.path.relpath(folder))}")
     if any(outcome.startswith("failed") for outcome in outcomes):
         return 1
-    return EXIT_STATUS["diverged" if "diverged" in outcomes else "stopped"] if set(outcomes) != {"finished"} else 0
+    return next((EXIT_STATUS[worst] for worst in ("diverged", "stopped") if worst in outcomes), 0)
 
 
 def chains(configs: list[Config]) -> list[Chain]:
@@ -72,13 +74,12 @@ def _print_results(configs: list[Config], outcomes: list[str]) -> None:
     trials = [Trial(Run(config.run_path), config) for config in configs]
     rows = [row | {"status": outcome} for row, outcome in zip(results_table(trials), outcomes, strict=True)]
     print(f"\n{text_table(rows)}")
-    shared = [trial.summary["flops"] * step / trial.summary["steps"] for trial, step in _branched(trials)]
-    if shared:
+    if saved := sum(_inherited_flops(trial) for trial in trials if trial.finished):
         total = sum(trial.summary.get("flops", 0) for trial in trials)
-        print(f"Branching saved {sum(shared):.3g} of {total:.3g} FLOPs ({sum(shared) / total:.0%}).")
+        print(f"Branching saved {saved:.3g} of {total:.3g} FLOPs ({saved / total:.0%}).")
     if set(outcomes) != {"finished"}:
         print("The same command takes up what is unfinished.")
 
 
-def _branched(trials: list[Trial]) -> list[tuple[Trial, int]]:
-    return [(trial, step) for trial in trials if trial.finished and (step := trial.run.read("branch").get("step"))]
+def _inherited_flops(trial: Trial) -> float:
+    return trial.summary["flops"] * trial.run.read("branch").get("step", 0) / trial.summary["steps"]

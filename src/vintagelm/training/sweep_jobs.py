@@ -17,6 +17,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import loky
+
 from vintagelm.training.config import Config
 from vintagelm.training.run import Run
 
@@ -41,14 +43,14 @@ def visible_gpus() -> list[str]:
 
 def slots(configs: list[Config], gpus: list[str]) -> list[Slot]:
     """One for each job that may run at the same time."""
-    each = max(len(gpus) if config.trainer.devices == "auto" else config.trainer.devices for config in configs)
-    groups = [gpus[first : first + each] for first in range(0, len(gpus) - each + 1, each or 1)] if gpus else []
+    ranks = max(len(gpus) if config.trainer.devices == "auto" else config.trainer.devices for config in configs) or 1
+    groups = [gpus[first : first + ranks] for first in range(0, len(gpus) - ranks + 1, ranks)]
     asked = configs[0].sweep.parallel
-    count = min(len(groups) or 1 if asked == "auto" else asked, len(configs))
+    count = min(max(1, len(groups)) if asked == "auto" else asked, len(configs))
     if count == 1:
         return [{}]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(1, cores // count // (each or 1))))}
+    cores = max(1, loky.cpu_count() // (count * ranks))  # unlike os.cpu_count, this knows a container's quota
+    threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(cores))}
     visible = [{"CUDA_VISIBLE_DEVICES": ",".join(group)} for group in groups] or [{}]
     return [threads | visible[index % len(visible)] for index in range(count)]
 
@@ -64,24 +66,23 @@ def run_chains(chains: list[Chain], free: list[Slot], fork: bool = False) -> dic
     """Each job's exit status, by its directory. One that was not started has none."""
     context: Any = multiprocessing.get_context("forkserver" if fork else "spawn")
     context.set_forkserver_preload(PRELOADED)
-    jobs = [(config, chain[:index]) for chain in chains for index, config in enumerate(chain)]
-    jobs = [(config, earlier) for config, earlier in jobs if not Run(config.run_path).finished_with(config)]
+    jobs = [chain[:end] for chain in chains for end in range(1, len(chain) + 1)]  # each with those before it
+    jobs = [job for job in jobs if not Run(job[-1].run_path).finished_with(job[-1])]
     side_by_side, total = len(free) > 1, len(jobs)
     running: dict[Any, tuple[Path, Slot]] = {}
     statuses: dict[Path, int] = {}
 
     with tempfile.TemporaryDirectory() as folder, _stopping(running) as signals:
         while True:
-            ready = (job for job in jobs if not job[1] or _may_follow(job[1][-1], statuses))
-            while free and not signals and (job := next(ready, None)):
-                config, file = _from_nearest(*job), Path(folder, f"{len(jobs)}.json")
+            while free and not signals and (job := next((each for each in jobs if _may_start(each, statuses)), None)):
+                jobs.remove(job)
+                config, slot, file = _from_nearest(job), free.pop(0), Path(folder, f"{len(jobs)}.json")
                 file.write_text(json.dumps(config.plain()), encoding="utf-8")
                 output = config.run_path / "train.log" if side_by_side else None
-                log.info("Job %d of %d: %s", total - len(jobs) + 1, total, output or config.run_path)
-                process = context.Process(target=_job, args=(file, dict(os.environ) | free[0], output))
+                log.info("Job %d of %d: %s", total - len(jobs), total, output or config.run_path)
+                process = context.Process(target=_job, args=(file, dict(os.environ) | slot, output))
                 process.start()
-                running[process] = config.run_path, free.pop(0)
-                jobs = [other for other in jobs if other is not job]
+                running[process] = config.run_path, slot
             if not running:
                 return statuses
             if signals:  # also reaches a job that was starting when the signal came
@@ -94,15 +95,18 @@ def run_chains(chains: list[Chain], free: list[Slot], fork: bool = False) -> dic
                 statuses[path] = EXIT_STATUS["stopped"] if signals and process.exitcode else process.exitcode
 
 
-def _may_follow(before: Config, statuses: dict[Path, int]) -> bool:
-    """Whether the job before has taken the shared steps, or never will."""
-    run = Run(before.run_path)
+def _may_start(job: Chain, statuses: dict[Path, int]) -> bool:
+    """Whether the job before, if any, has taken the shared steps or never will."""
+    if len(job) == 1:
+        return True
+    before, run = job[-2], Run(job[-2].run_path)
     if run.stable.checkpoints() or run.finished_with(before):
         return True
     return statuses.get(before.run_path, 0) not in (0, EXIT_STATUS["stopped"])
 
 
-def _from_nearest(config: Config, earlier: Chain) -> Config:
+def _from_nearest(job: Chain) -> Config:
+    *earlier, config = job
     runs = [(Run(each.run_path), each) for each in earlier]
     parents = [each.run_dir for run, each in runs if run.stable.checkpoints() and not run.changes(each)]
     return replace(config, branch_from=parents[-1]) if parents else config

@@ -41,6 +41,7 @@ def train(config: Config) -> str:
         if is_first_rank():
             job.require_disk_space()
             job.record_data()
+            job.record_expectations()
             run.save_config(config)
             if config.branch_from:
                 from vintagelm.training.branching import branch

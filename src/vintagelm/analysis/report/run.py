@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 from markdown_it import MarkdownIt
 
-from vintagelm.analysis.diagnosis import Expectations, diagnose
+from vintagelm.analysis.diagnosis import diagnose
 from vintagelm.analysis.dynamics import read_dynamics
 from vintagelm.analysis.report.dynamics import dynamics_sections
 from vintagelm.analysis.report.page import (
@@ -26,30 +26,18 @@ from vintagelm.analysis.scaling_runs import Trial
 from vintagelm.analysis.tables import number
 from vintagelm.corpus.card import CARD
 from vintagelm.errors import UserError
-from vintagelm.training.recovery import Rollbacks
 from vintagelm.training.run import ROUTINE_EVENTS, Row, Run
-from vintagelm.training.stored import find_shards
+from vintagelm.training.stored import find_expectations, find_shards
 
 BUCKETS = 1500
 PRINTED_FINDINGS = 10
 HEALTH = {"lr": "Learning rate", "grad_norm": "Gradient norm, before clipping", "tokens_per_s": "Tokens a second"}
 
 
-def events_of(trial: Trial, rows: list[Row]) -> list[Row]:
+def events_of(run: Run, rows: list[Row]) -> list[Row]:
     """What the run recorded, and whatever else a reading of its curve finds now."""
-    events, summary = trial.run.events(), trial.summary
-    if summary.get("epochs"):
-        model = trial.config.model
-        # The embedding was sized to the tokenizer, which may be on another machine by now.
-        added_rows = (summary["parameters"] - model.parameters) // (model.width * (2 - model.tied))
-        expected = Expectations(
-            vocab_size=model.vocab_size + added_rows,
-            steps=summary["planned_steps"],
-            warmup_steps=trial.config.optim.warmup_steps,
-            epoch_steps=summary["steps"] / summary["epochs"],
-            pretrained=trial.config.init_from is not None,
-            restarts={entry.step for entry in Rollbacks.of(trial.run).entries},
-        )
+    events = run.events()
+    if expected := find_expectations(run):
         known = {(event["kind"], event["step"]) for event in events}
         events += [asdict(found) for found in diagnose(rows, expected) if (found.kind, found.step) not in known]
     return sorted(events, key=lambda event: event["step"])
@@ -58,7 +46,7 @@ def events_of(trial: Trial, rows: list[Row]) -> list[Row]:
 def run_page(trial: Trial) -> Page:
     run, summary = trial.run, trial.summary
     rows = run.metrics()
-    events = events_of(trial, rows)
+    events = events_of(run, rows)
     validated = next((row for row in reversed(rows) if "val_loss" in row), {})
     figures = {
         "status": summary["status"],
@@ -135,7 +123,7 @@ def _card(run: Run) -> str:
         shards = find_shards(run)
     except UserError:  # damaged shards are no reason to go without the curve
         shards = None
-    if not shards or not (card := shards.folder.resolve().parent / CARD).is_file():
-        return "<p>The corpus is not on this machine.</p>"
+    if not shards or not (card := shards.folder / CARD).is_file():
+        return "<p>The run's data is not on this machine.</p>"
     markdown = MarkdownIt("zero").enable(["table", "heading", "emphasis", "backticks", "list", "escape"])
     return markdown.render(card.read_text("utf-8").removeprefix("# Data card"))

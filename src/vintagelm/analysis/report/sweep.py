@@ -23,9 +23,8 @@ def sweep_page(folder: Path, trials: list[Trial]) -> Page:
     curves = []
     for index, (trial, row) in enumerate(zip(trials, table, strict=True)):
         rows = trial.run.metrics()
-        row["findings"] = ", ".join(
-            sorted({event["kind"] for event in events_of(trial, rows)}.difference(ROUTINE_EVENTS))
-        )
+        kinds = {event["kind"] for event in events_of(trial.run, rows)}
+        row["findings"] = ", ".join(sorted(kinds.difference(ROUTINE_EVENTS)))
         size = f"{number(row['parameters'])} parameters"
         name = ", ".join([size] * (len(sizes) > 1) + [f"{key}={row[key]}" for key in keys if row[key] is not None])
         line = thinned(*column(rows, "loss", "tokens"), min(300, BUCKETS // len(trials) + 20))
@@ -44,8 +43,11 @@ def sweep_page(folder: Path, trials: list[Trial]) -> Page:
         figures[f"best {study.unit}"] = best.summary[study.metric]
         findings.append(f"Best run: {best.run.path}")
 
-    charts = [_valleys("Loss against learning rate", study.rates, "learning rate", study.unit)] * bool(study.rates)
-    charts += [_valleys("Equal compute", study.budgets, "parameters", study.unit)] * bool(study.budgets)
+    valleys = {
+        "Loss against learning rate": (study.rates, "learning rate"),
+        "Equal compute": (study.budgets, "parameters"),
+    }
+    charts = [_valleys(title, found, x, study.unit) for title, (found, x) in valleys.items() if found]
     charts += _law(study, study.fit) if study.fit else []
     named = [row | {"run": label} for row, label in zip(table, labels(trials), strict=True)]
     sections = [
