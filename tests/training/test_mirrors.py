@@ -3,6 +3,7 @@ import socket
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from faults import callback
+from vintagelm.training.run import Run
 
 
 def private_wandb(tmp_path, port):
@@ -39,6 +40,22 @@ def test_wandb_without_a_key_and_with_a_silent_server(lab, tmp_path):
     assert b"NaN or infinite" in logs[0].read_bytes()  # the alert
     assert b"val_bpb" in logs[1].read_bytes()
     assert not any(b"k" * 40 in path.read_bytes() for path in run.path.rglob("*") if path.is_file())
+
+
+def test_each_job_of_a_sweep_has_its_own_wandb_run_even_a_branch(lab, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        environment = private_wandb(tmp_path, silent.getsockname()[1])
+        printed = lab.command(
+            "-m", "logger=wandb", "train.steps=12,24", "snapshots.early=false", environment=environment
+        )
+    assert "goes on without" not in printed
+    runs = [Run(path.parent) for path in sorted(lab.run().path.glob("*/config.yaml"))]
+    assert sorted(run.read("branch").get("step", 0) for run in runs) == [0, 6]
+    assert len({run.read("wandb")["id"] for run in runs}) == 2
+    for run in runs:
+        [log] = run.path.glob("wandb/offline-run-*/*.wandb")
+        assert log.stem == f"run-{run.read('wandb')['id']}"
+        assert repr(run.summary()["val_loss"]).encode() in log.read_bytes()
 
 
 def test_a_mirror_that_breaks_does_not_stop_training(lab, monkeypatch, caplog):
