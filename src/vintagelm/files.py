@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and say which format they are in."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -49,7 +50,7 @@ def _remove(path: Path) -> None:
 
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, "utf-8", "backslashreplace")  # for a file name in it that is not UTF-8
 
 
 def write_json(target: Path, content: dict[str, Any], version: int) -> None:
@@ -61,7 +62,7 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         found = content.pop("version")
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged or was not written by vintagelm ({error}).") from error
     check_version(path, found, version)
     return content
@@ -77,8 +78,5 @@ def fingerprint(*settings: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
-    digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[type-var]

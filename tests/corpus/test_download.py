@@ -79,6 +79,16 @@ def test_a_folder_whose_download_stopped_between_files_is_not_taken_as_complete(
     assert (tmp_path / "raw/oldbailey/18500101.xml").read_bytes() == PAPER
 
 
+def test_fetching_one_file_by_hand_as_the_error_says_does_not_end_the_download(tmp_path, server):
+    with pytest.raises(UserError, match=r"save it as .*18500100\.xml"):
+        fetch(tmp_path, server, "absent", "absent")
+    put(tmp_path / "raw/oldbailey/18500100.xml", PAPER)
+    with pytest.raises(UserError, match=r"save it as .*18500101\.xml.*delete .*\.downloading"):
+        fetch(tmp_path, server, "absent", "absent")
+    (tmp_path / "raw/oldbailey/.downloading").unlink()
+    assert "lacked 18500101.xml" in (fetch(tmp_path, server, "absent", "absent") / "card.md").read_text()
+
+
 @pytest.mark.parametrize(("path", "message"), [("absent", "404"), ("moved", "web page"), ("a", "checksum")])
 def test_a_wrong_file_is_never_kept(tmp_path, server, path, message):
     with pytest.raises(UserError, match=rf"{message}.*save it as .*raw/oldbailey/18500100\.xml"):

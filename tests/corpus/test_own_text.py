@@ -1,32 +1,22 @@
 import bz2
 import gzip
 import lzma
+import os
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from corpus.samples import (
-    build,
-    ebook,
-    json_lines,
-    paragraph,
-    parquet_of,
-    prose,
-    put,
-    reasons,
-    rows,
-    tar_of,
-    texts,
-    zip_of,
-)
+from corpus import samples
+from corpus.samples import build, json_lines, paragraph, parquet_of, prose, put, reasons, rows, tar_of, texts, zip_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vintagelm.corpus.archives import decode
 from vintagelm.corpus.document import pieces
 from vintagelm.corpus.sources import own
 from vintagelm.corpus.split import hold_out
 from vintagelm.errors import UserError
+from vintagelm.inference.export import export_folder
 
 STORIES = [f"“Café” — naïve. {paragraph(number)}" for number in range(40)]
 LINES = json_lines({"text": story} for story in STORIES)
@@ -77,6 +67,7 @@ def test_a_large_file_is_streamed_and_nothing_is_lost(tmp_path, monkeypatch, enc
         ("a.parquet", b"PAR1 and no more", "truncated or damaged"),
         ("a.txt", bytes(range(256)) * 20, "a.txt is binary"),
         ("a.txt", ("Все счастливые семьи похожи друг на друга. " * 9).encode("cp1251"), "save it as UTF-8"),
+        ("a.jsonl", '[\n{"text": "a"}\n]', "one object a line"),
         ("a.txt", " \n", "holds no text"),
         ("a.pdf", "%PDF", "has no .txt"),
         ("a.txt.gz", gzip.compress(LINES.encode())[:-30], "truncated"),
@@ -84,7 +75,7 @@ def test_a_large_file_is_streamed_and_nothing_is_lost(tmp_path, monkeypatch, enc
         ("a.zip", FORMS["a.zip"][:-30], "truncated"),
         ("a.zip", zip_of({"a": zip_of({"a": zip_of({"a": zip_of({"a": zip_of({"a.txt": "a"})})})})}), "layers deep"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_input_gets_one_message(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
@@ -128,7 +119,8 @@ def test_the_split_is_one_in_a_hundred_and_stable_when_documents_are_added():
 
 
 def test_books_joined_in_one_file_are_all_kept(tmp_path):
-    corpus = build(tmp_path, path=put(tmp_path / "all.txt", "".join(ebook(prose(n)) for n in range(3))), clean=True)
+    joined = "".join(samples.ebook(prose(n)) for n in range(3))
+    corpus = build(tmp_path, path=put(tmp_path / "all.txt", joined), clean=True)
     assert [text.split() for text in texts(corpus).values()] == [prose(n).split() for n in range(3)]
 
 
@@ -141,11 +133,34 @@ def test_with_a_cutoff_own_books_need_a_date(tmp_path):
     assert list(reasons(build(tmp_path, **options, own_year=1880))) == ["own/late.txt"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.lists(st.sampled_from(["café", "“Oh”", "£5", "naïve", "—", "it’s", "the", "\n", "â€œ", "日本"]), min_size=1))
-def test_utf8_is_never_taken_for_something_else(words):
-    text = " ".join(words)
-    assert decode("a", text.encode()) == decode("a", text.encode("utf-16")) == text
+def test_a_rows_year_is_read_in_any_case_and_a_range_counts_by_its_end(tmp_path):
+    years = [1856, "1850-1856", "1856-03-01", "1890–1950"]
+    table = [{"text": prose(number), "Title": "A Tale", "YEAR": str(year)} for number, year in enumerate(years)]
+    for name, content in {"a.jsonl": json_lines(table), "a.parquet": parquet_of(table)}.items():
+        corpus = build(tmp_path, path=put(tmp_path / name, content), clean=True, cutoff=1930, own_year=1800)
+        assert {(row["title"], row["year"]) for row in rows(corpus)} == {("A Tale", 1856)}
+        assert reasons(corpus) == {f"own/{name}:4": "not shown to be before the cutoff"}
+
+
+def test_cleaning_joins_accents_to_their_letters(tmp_path):
+    book = put(tmp_path / "a.txt", unicodedata.normalize("NFD", f"Zoë. {prose(0)}"))
+    assert texts(build(tmp_path, path=book, clean=True))["own/a.txt"].startswith("Zoë. ")
+
+
+def test_a_file_name_that_is_not_utf8(tmp_path):
+    put(tmp_path / "in" / os.fsdecode("café.txt".encode("cp1252")), prose(0))
+    corpus = build(tmp_path, path=tmp_path / "in")
+    assert list(texts(corpus).values()) == [prose(0)]
+    assert build(tmp_path, path=tmp_path / "in") == corpus
+
+
+@pytest.mark.parametrize("folder", ["", "data"])
+def test_output_among_the_text_is_not_read_as_text(tmp_path, finished_run, folder):
+    put(tmp_path / folder / "a.txt", prose(0))
+    first = build(tmp_path, path=tmp_path / folder)
+    (tmp_path / folder / "run").symlink_to(finished_run.path)
+    export_folder(finished_run.snapshot_path(10), tmp_path / folder / "export")
+    assert build(tmp_path, path=tmp_path / folder) == first
 
 
 @settings(derandomize=True, deadline=None)

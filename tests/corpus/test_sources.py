@@ -150,3 +150,13 @@ def test_the_catalog_is_read_as_a_spreadsheet_saves_it(tmp_path, separator, enco
     )
     catalog = read_catalog(put(tmp_path / "pg_catalog.csv", text.replace("|", separator).encode(encoding)))
     assert [(row["title"], row["authors"]) for row in catalog.values()] == [("Two lines", "Brontë, E., 1818-1848; B")]
+
+
+def test_book_numbers_as_a_spreadsheet_formats_them(tmp_path):
+    def numbers(*cells):
+        text = "Text#;Type;Title;Language;Authors\n" + "".join(f"{cell};Text;A;en;B\n" for cell in cells)
+        return list(read_catalog(put(tmp_path / "pg_catalog.csv", text)))
+
+    assert numbers("7.0", "8,00", "1,342", "2.000") == ["7", "8", "1342", "2000"]
+    with pytest.raises(UserError, match="rounded"):
+        numbers("1.34E+03")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vintagelm.cli._overrides import answer_help
+from vintagelm.errors import UserError
 
 if TYPE_CHECKING:
     from vintagelm.training.config import Config
@@ -15,6 +16,7 @@ def main(arguments: list[str]) -> int:
     answer_help("train", "experiment=books data.path=~/books model=20m train.epochs=2", arguments)
     from vintagelm.cli._settings import read_settings
     from vintagelm.training.config import parse_config
+    from vintagelm.training.earlier_data import keep_earlier_data, require_same_text
     from vintagelm.training.ranks import is_first_rank
     from vintagelm.training.sweep_jobs import EXIT_STATUS
     from vintagelm.training.train import train
@@ -24,14 +26,17 @@ def main(arguments: list[str]) -> int:
         return EXIT_STATUS.get(status, 0) if is_first_rank() else 0
     if not (requests := read_settings(arguments)):
         return 0
+    for request in requests:
+        require_same_text(request.config)
+    configs = keep_earlier_data([request.config for request in requests])
     if requests[0].swept:
         from vintagelm.training.sweep import sweep
 
-        return sweep([request.config for request in requests], requests[0].launcher)
-    status = train(requests[0].config)
+        return sweep(configs, requests[0].launcher)
+    status = train(configs[0])
     if not is_first_rank():
         return 0  # Lightning kills every rank when one fails, and the first may still be saving
-    _conclude(requests[0].config, status)
+    _conclude(configs[0], status)
     return EXIT_STATUS.get(status, 0)
 
 
@@ -49,15 +54,24 @@ def _conclude(config: "Config", status: str) -> None:
         f"validation loss {summary['val_loss']:.3f}, {summary['val_bpb']:.3f} bits per byte."
     )
     if status == "finished" and config.sample_prompt and run.snapshots():
-        from vintagelm.inference.config import Sampling
-        from vintagelm.inference.sampling import complete
-        from vintagelm.inference.snapshot import load_model
-
-        model = load_model(str(run.path))
-        [sample] = complete(model.decoder, model.codec, config.sample_prompt, Sampling(tokens=100))
-        print(f"\n{config.sample_prompt}{sample}")
+        print(f"\n{_sample(run.path, config.sample_prompt)}")
+    folder = shlex.quote(str(run.path))
+    prompt = f" --prompt {shlex.quote(config.sample_prompt)}" if config.sample_prompt else ""
     print(
-        f"\nNext:\n  vintagelm sample {shlex.quote(str(run.path))} --prompt {shlex.quote(config.sample_prompt)}"
-        f"\n  vintagelm report {shlex.quote(str(run.path))}"
+        f"\nNext:\n  vintagelm sample {folder}{prompt}\n  vintagelm report {folder}"
         "\n  vintagelm train experiment=books data.path=YOUR_BOOKS    # or another run_dir=..., to train this again"
     )
+
+
+def _sample(run: Path, prompt: str) -> str:
+    from vintagelm.inference.config import Sampling
+    from vintagelm.inference.sampling import complete
+    from vintagelm.inference.snapshot import load_model
+    from vintagelm.lexicon.prompts import rewrite_prompt
+
+    model = load_model(str(run))
+    try:
+        prompt = rewrite_prompt(prompt, model.codec, model.folder)
+    except UserError as error:  # the run itself has succeeded
+        return f"No sample: {error}"
+    return prompt + complete(model.decoder, model.codec, prompt, Sampling(tokens=100))[0]

@@ -1,4 +1,4 @@
-"""Streams out of archives, whatever their names say they are, and text out of bytes."""
+"""Streams out of archives, whatever their names say they are."""
 
 import bz2
 import gzip
@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import charset_normalizer
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vintagelm.errors import UserError, require
+from vintagelm.text import decode as decode
 
 Stream = Any  # a binary file with `peek`; the standard library's have no common type
 MAX_NESTING = 4
@@ -107,17 +107,3 @@ def read_whole(name: str, stream: Stream) -> bytes:
         blocks.append(block)
         require(len(blocks) << 20 <= MAX_RECORD_BYTES, f"{name} is larger than {MAX_RECORD_BYTES >> 20} MB. Split it.")
     return b"".join(blocks)
-
-
-def encoding_of(name: str, data: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in str(match):
-        raise UserError(f"{name} is binary, or text in an unknown encoding. Remove it, or save it as UTF-8.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
-
-
-def decode(name: str, data: bytes) -> str:
-    """Text without a byte-order mark, its lines ended by LF."""
-    return io.TextIOWrapper(io.BytesIO(data), encoding_of(name, data)).read()

@@ -35,6 +35,7 @@ REJECTED = pa.schema(
     {"year": pa.int32()} | dict.fromkeys(["id", "source", "title", "reason", "detail", "text"], pa.string())
 )
 INDEX = ["year", "reason", "key", "characters_in", "characters"]
+Place = tuple[str, int]  # a source, and a row of its parts
 
 
 class Verdicts:
@@ -51,8 +52,12 @@ class Verdicts:
         self.held_out = np.zeros(len(self.index), np.int64)  # characters at its end
         self.duplicates: dict[int, str] = {}  # row -> of what
 
+    def counts(self) -> dict[str, Any]:
+        return tally(self.index, self.kept, self.held_out)
 
-def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, settings: dict[str, Any]) -> None:
+
+def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, recipe: dict[str, Any]) -> None:
+    """`recipe` is recorded in the manifest."""
     absent = {source: not_present(source, files, config) for source, files in inputs.items()}
     for source, names in absent.items():
         if names:
@@ -71,14 +76,14 @@ def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, 
         if kept.any():
             keys, sizes = verdicts.index["key"].to_numpy()[kept], verdicts.characters[kept]
             verdicts.held_out[kept] = hold_out(keys, sizes, verdicts.free[kept], config.validation_share)
-        counts[source] = tally(verdicts.index, kept, verdicts.held_out) | {"files_absent": absent[source]}
+        counts[source] = verdicts.counts() | {"files_absent": absent[source]}
         log.info("%s: %s", source, summarise(counts[source]))
     jobs = [job for source, verdicts in sources.items() for job in _jobs(source, verdicts, folder)]
     workers = config.workers if len(jobs) > 8 else 1  # a few files are written before workers could start
     with atomic(folder / "audit.jsonl") as partial, partial.open("w", encoding="utf-8") as audit:
         for lines in tqdm(run_all(_write_file, jobs, workers), "Writing", len(jobs), leave=False, disable=None):
             audit.writelines(lines)
-    manifest = {"settings": settings, "sources": counts}
+    manifest = recipe | {"sources": counts}
     write_text(folder / CARD, data_card(manifest))
     write_json(folder / MANIFEST, manifest, VERSION)
     shutil.rmtree(folder / "parts")
@@ -93,59 +98,61 @@ def _verdicts(source: str, folder: Path, config: CorpusConfig) -> Verdicts:
     require(any(pq.read_metadata(part).num_rows for part in parts), f"{place} holds no text.")
     verdicts = Verdicts(parts)
     if not verdicts.kept.any():
-        raise UserError(f"{place}: {summarise(tally(verdicts.index, verdicts.kept, verdicts.held_out))} {fix}")
+        raise UserError(f"{place}: {summarise(verdicts.counts())} {fix}")
     return verdicts
 
 
 def _mark_duplicates(sources: dict[str, Verdicts]) -> None:
-    places = [(source, int(row)) for source, verdicts in sources.items() for row in np.flatnonzero(verdicts.kept)]
-    # Transcriptions before scans, then the longest.
-    order = sorted(
-        range(len(places)),
-        key=lambda i: (SOURCES[places[i][0]].scanned, -sources[places[i][0]].characters[places[i][1]]),
-    )
-    ranks = iter(np.argsort(order))
-    signatures, shingles = np.empty((len(places), SLOTS), "<u4"), np.empty(len(places), np.int64)
-    ids = [""] * len(places)
-    for part in (part for verdicts in sources.values() for part in verdicts.parts):
-        for row in pq.ParquetFile(part).read(["id", "shingles", "signature"]).drop_null().to_pylist():
-            rank = next(ranks)
-            ids[rank], shingles[rank], signatures[rank] = (
-                row["id"],
-                row["shingles"],
-                np.frombuffer(row["signature"], "<u4"),
-            )
+    def preference(place: Place) -> tuple[bool, int]:
+        """Transcriptions before scans, then the longest."""
+        source, row = place
+        return SOURCES[source].scanned, -sources[source].characters[row]
+
+    kept = ((source, int(row)) for source, verdicts in sources.items() for row in np.flatnonzero(verdicts.kept))
+    places = sorted(kept, key=preference)
+    ids, shingles, signatures = _read_signatures(sources, places)
     duplicates, overlapping = find_duplicates(signatures, shingles)
     for rank in overlapping:
-        source, row = places[order[rank]]
+        source, row = places[rank]
         sources[source].free[row] = False
     for rank, (original, share) in duplicates.items():
-        source, row = places[order[rank]]
+        source, row = places[rank]
         sources[source].kept[row] = False
         sources[source].duplicates[row] = f"of {ids[original]}, which holds about {share:.0%} of it"
 
 
+def _read_signatures(sources: dict[str, Verdicts], places: list[Place]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Ids, shingle counts and signatures, in the order of `places`."""
+    ranks = {place: rank for rank, place in enumerate(places)}
+    ids, shingles, signatures = [""] * len(ranks), np.empty(len(ranks), np.int64), np.empty((len(ranks), SLOTS), "<u4")
+    for source, verdicts in sources.items():
+        for row, columns in enumerate(_rows(verdicts.parts, ["id", "shingles", "signature"])):
+            if (rank := ranks.get((source, row))) is not None:
+                ids[rank], shingles[rank] = columns["id"], columns["shingles"]
+                signatures[rank] = np.frombuffer(columns["signature"], "<u4")
+    return ids, shingles, signatures
+
+
+def _rows(parts: list[Path], columns: list[str]) -> Iterator[dict[str, Any]]:
+    for part in parts:
+        yield from pq.ParquetFile(part).read(columns).to_pylist()
+
+
 def _jobs(source: str, verdicts: Verdicts, folder: Path) -> Iterator[tuple[Any, ...]]:
+    """The arguments of `_write_file`, for a few parts at a time."""
     for first in range(0, len(verdicts.parts), PARTS_A_FILE):
         parts = verdicts.parts[first : first + PARTS_A_FILE]
         start, end = verdicts.starts[first], verdicts.starts[first + len(parts)]
-        rows = (np.flatnonzero(~verdicts.kept[start:end]) + start).tolist()
-        duplicates = {row - start: verdicts.duplicates[row] for row in rows if row in verdicts.duplicates}
+        duplicates = {row - start: verdicts.duplicates[row] for row in range(start, end) if row in verdicts.duplicates}
         name = f"{source}-{first // PARTS_A_FILE:05}.parquet"
-        yield (
-            source,
-            parts,
-            verdicts.held_out[start:end],
-            duplicates,
-            folder / "documents" / name,
-            folder / "rejected" / name,
-        )
+        yield source, parts, verdicts.held_out[start:end], duplicates, folder, name
 
 
 def _write_file(
-    source: str, parts: list[Path], held_out: np.ndarray, duplicates: dict[int, str], documents: Path, rejected: Path
+    source: str, parts: list[Path], held_out: np.ndarray, duplicates: dict[int, str], folder: Path, name: str
 ) -> list[str]:
     """Write a file of documents and one of rejects, and return their lines of the audit."""
+    documents, rejected = folder / "documents" / name, folder / "rejected" / name
     audit, position = [], 0
     with (
         atomic(documents) as documents_partial,
@@ -156,9 +163,7 @@ def _write_file(
         for part in parts:
             kept: list[dict[str, Any]] = []
             dropped = []
-            for row in (
-                pq.ParquetFile(part).read(["id", "title", "year", "text", "reason", "detail", "audit"]).to_pylist()
-            ):
+            for row in _rows([part], ["id", "title", "year", "text", "reason", "detail", "audit"]):
                 row["source"] = source
                 if position in duplicates:
                     row |= {"reason": "duplicate", "detail": duplicates[position]}

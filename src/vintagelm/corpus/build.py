@@ -8,7 +8,7 @@ from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.inputs import content_digests, find_inputs
 from vintagelm.files import fingerprint, read_json
 
-RULES = 5  # raise it when the same input would give other documents
+RULES = 6  # raise it when the same input would give other documents
 # Where the files lie and who does the work change nothing in the result.
 INCIDENTAL = {"path", "raw", "sources", "commercial", "downloads", "workers", "nodes", "slurm"}
 
@@ -24,5 +24,11 @@ def build_corpus(config: CorpusConfig, data_dir: Path) -> Path:
     else:
         from vintagelm.corpus.assemble import assemble
 
-        assemble(config, inputs, folder, settings)
+        assemble(config, inputs, folder, {"rules": RULES, "settings": settings})
     return folder
+
+
+def is_outdated(folder: Path) -> bool:
+    """Whether this is a corpus that was built by earlier rules. The first release did not record its own."""
+    built = folder.name.startswith("corpus-") and (folder / MANIFEST).is_file()
+    return built and read_json(folder / MANIFEST, VERSION).get("rules", 0) < RULES

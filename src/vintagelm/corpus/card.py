@@ -47,7 +47,6 @@ def add_tokens_to_card(corpus: Path, tokens: dict[str, int], copy: Path) -> None
 
 
 def data_card(manifest: dict[str, Any], tokens: dict[str, int] | None = None) -> str:
-    """Markdown. Rejected text is never tokenized, so the tokens that went in are estimated from its length."""
     sources, settings = manifest["sources"], manifest["settings"]
     lines = ["# Data card", ""]
     if settings["cutoff"]:
@@ -57,22 +56,7 @@ def data_card(manifest: dict[str, Any], tokens: dict[str, int] | None = None) ->
             lines += [f"**{name} is for non-commercial use only.** `data.commercial=true` leaves it out.", ""]
         if count["files_absent"]:
             lines += [f"**{name} may be incomplete:** its folder lacked {', '.join(count['files_absent'])}.", ""]
-    sizes = []
-    for name, count in sources.items():
-        row = [name, *(count[f"{unit}_{side}"] for unit in ("documents", "characters") for side in ("in", "out"))]
-        if tokens:
-            out = tokens.get(name, 0)
-            row += [round(out * count["characters_in"] / count["characters_out"]) if out else "", out]
-        sizes.append([*row, count["validation_documents"], SOURCES[name].licence])
-    columns = [
-        "source",
-        "documents in",
-        "out",
-        "characters in",
-        "out",
-        *(["tokens in (estimate)", "out"] if tokens else []),
-    ]
-    lines += _table([*columns, "validation documents", "licence"], sizes)
+    lines += _sizes(sources, tokens)
     reasons = [
         [name, reason, lost["documents"], lost["characters"]]
         for name, count in sources.items()
@@ -80,15 +64,29 @@ def data_card(manifest: dict[str, Any], tokens: dict[str, int] | None = None) ->
     ]
     if reasons:
         lines += ["## Rejected", "", "Each is in `rejected/`, with its reason and text.", ""]
-        lines += _table(["source", "reason", "documents", "characters"], reasons)
+        lines += markdown_table(["source", "reason", "documents", "characters"], reasons)
     decades = sorted({decade for count in sources.values() for decade in count["characters_by_decade"]})
     rows = [
         [decade, *(count["characters_by_decade"].get(decade, "") for count in sources.values())] for decade in decades
     ]
     lines += ["## Characters by decade", "", "A work counts in the latest year that its evidence allows.", ""]
-    return "\n".join([*lines, *_table(["decade", *sources], rows)])
+    return "\n".join([*lines, *markdown_table(["decade", *sources], rows)])
 
 
-def _table(columns: list[str], rows: list[list[Any]]) -> list[str]:
+def _sizes(sources: dict[str, Any], tokens: dict[str, int] | None) -> list[str]:
+    """Rejected text is never tokenized, so the tokens that went in are estimated from its length."""
+    rows = []
+    for name, count in sources.items():
+        row = [name, count["documents_in"], count["documents_out"], count["characters_in"], count["characters_out"]]
+        if tokens:
+            out = tokens.get(name, 0)
+            row += [round(out * count["characters_in"] / count["characters_out"]) if out else "", out]
+        rows.append([*row, count["validation_documents"], SOURCES[name].licence])
+    columns = ["source", "documents in", "out", "characters in", "out"]
+    columns += ["tokens in (estimate)", "out"] if tokens else []
+    return markdown_table([*columns, "validation documents", "licence"], rows)
+
+
+def markdown_table(columns: list[str], rows: list[list[Any]]) -> list[str]:
     cells = [columns, ["---"] * len(columns), *([f"{c:,}" if isinstance(c, int) else c for c in row] for row in rows)]
     return [*(f"| {' | '.join(row)} |" for row in cells), ""]

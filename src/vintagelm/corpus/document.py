@@ -6,6 +6,8 @@ from typing import Any
 
 import xxhash
 
+YEAR = r"(?:1\d|20)\d\d"
+
 
 @dataclass
 class Record:
@@ -14,6 +16,9 @@ class Record:
     name: str
     content: Any
     size: int
+
+    def __post_init__(self) -> None:
+        self.name = self.name.encode(errors="backslashreplace").decode()  # a file's name may not be UTF-8
 
 
 @dataclass
@@ -48,9 +53,9 @@ def damaged(name: str, error: Exception) -> Document:
 
 
 def year_in(date: object) -> int | None:
-    """The year of 1856, "1856-03-01", "18560301", "3/1/1856" or a date object."""
-    match = re.search(r"(?<!\d)(?:1\d|20)\d\d", str(date))
-    return int(match[0]) if match else None
+    """The year of 1856, "1856-03-01", "18560301", "3/1/1856" or a date object. "1850-1856" counts by its end."""
+    match = re.search(rf"(?<!\d)({YEAR})(?:\s*(?:[-–/]|to)\s*({YEAR}))?", str(date))
+    return max(map(int, filter(None, match.groups()))) if match else None
 
 
 def boundary(text: str, start: int, end: int) -> int:

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import requests
@@ -33,26 +35,37 @@ def download_sources(names: list[str], config: CorpusConfig) -> None:
         f"{config.raw} lacks {', '.join(names)}, and not all of it can be fetched for you. {' '.join(by_hand)} "
         "Or leave a source out of data.sources.",
     )
+    # From here on a folder counts only when it is whole, even if an error has one of its files fetched by hand.
+    markers = [source_folder(name, config) / UNFINISHED for name in names]
+    for marker in markers:
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
     with requests.Session() as session:
         session.headers["Accept-Encoding"] = "identity"  # lengths and ranges must count the file's own bytes
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=RETRY))
-        target = Path(config.raw or "")
-        try:
-            remote = {}
-            for target, entry in wanted.items():
+        remote = {}
+        for target, entry in wanted.items():
+            with _explained(target, entry):
                 remote[target] = _probe(session, entry)
-            total = sum(size or 0 for size, _ in remote.values())
-            log.info("Fetching %d files, %s, into %s.", len(wanted), tqdm.format_sizeof(total, "B"), config.raw)
-            for target, entry in wanted.items():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (target.parent / UNFINISHED).touch()
+        total = sum(size or 0 for size, _ in remote.values())
+        log.info("Fetching %d files, %s, into %s.", len(wanted), tqdm.format_sizeof(total, "B"), config.raw)
+        for target, entry in wanted.items():
+            with _explained(target, entry):
                 _fetch(session, entry, target, *remote[target])
-        except OSError as error:  # requests' errors are OSErrors too
-            fix = f"Run the command again to go on. Or: {_by_hand(target, wanted[target])}"
-            raise UserError(f"Cannot fetch {target.name}: {error}. {fix}") from error
-    for name in names:
-        (source_folder(name, config) / UNFINISHED).unlink(missing_ok=True)
+    for marker in markers:
+        marker.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(target: Path, entry: Download) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # requests' errors are OSErrors too
+        raise UserError(
+            f"Cannot fetch {target.name}: {error}. Run the command again to go on. Or: {_by_hand(target, entry)} "
+            f"Or, to make do with the files that are there, delete {target.parent / UNFINISHED}."
+        ) from error
 
 
 def _by_hand(target: Path, entry: Download) -> str:

@@ -14,6 +14,8 @@ from vintagelm.files import file_digest, read_json, write_json
 log = logging.getLogger(__name__)
 OWN_FORMATS = r"\.(txt|text|md|markdown|jsonl|ndjson|parquet)"
 UNFINISHED = ".downloading"  # marks a source's folder until every file has arrived
+# By these files, the folders that vintagelm wrote are known: a run, an export and a comparison.
+OUTPUTS = [{"config.yaml", "data.json"}, {"config.json", "snapshot.json"}, {"key.json", "samples.jsonl"}]
 
 
 def find_inputs(config: CorpusConfig, data_dir: Path) -> dict[str, list[Path]]:
@@ -35,7 +37,7 @@ def find_inputs(config: CorpusConfig, data_dir: Path) -> dict[str, list[Path]]:
 
 
 def not_present(name: str, files: list[Path], config: CorpusConfig) -> list[str]:
-    """The published files that a folder filled by hand lacks."""
+    """The published files that a source's folder lacks."""
     stems = {file.name.split(".")[0].lower() for file in files}
     published = [entry.file for entry in config.downloads.get(name, ())]
     absent = [file for file in published if file.split(".")[0].lower() not in stems]
@@ -51,23 +53,32 @@ def own_name(path: Path, config: CorpusConfig) -> str:
     return path.name if path == root else path.relative_to(root).as_posix()
 
 
-def _files_under(folder: Path, skip: Path | None = None) -> list[Path]:
-    seen, files = {skip.resolve()} if skip else set(), []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if Path(parent).resolve() in seen and Path(parent) != folder:
+def _files_under(root: Path, *skip: Path) -> list[Path]:
+    """Without vintagelm's own output, which lies among the user's text when data.path is `.` or `data`."""
+    seen, files = {folder.resolve() for folder in skip}, []
+    for parent, folders, names in os.walk(root, followlinks=True):
+        place = Path(parent).resolve()
+        if Path(parent) != root and (place in seen or _is_output(place, set(names))):
             folders.clear()
             continue
-        seen.add(Path(parent).resolve())
+        seen.add(place)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
     return files
 
 
+def _is_output(folder: Path, names: set[str]) -> bool:
+    return bool(re.fullmatch(r"corpus-[0-9a-f]{12}", folder.name)) or any(marks <= names for marks in OUTPUTS)
+
+
 def _source_files(name: str, config: CorpusConfig) -> list[Path]:
+    """Nothing, if the folder lacks a kind of file that the source needs, or a download into it is unfinished."""
     folder = source_folder(name, config)
-    files = _files_under(folder)
-    groups = [[file for file in files if re.fullmatch(pattern, file.name, re.I)] for pattern in SOURCES[name].files]
-    return [file for group in groups for file in group] if all(groups) and not (folder / UNFINISHED).exists() else []
+    present = _files_under(folder)
+    groups = [[file for file in present if re.fullmatch(pattern, file.name, re.I)] for pattern in SOURCES[name].files]
+    files = [file for group in groups for file in group]
+    unfinished = (folder / UNFINISHED).exists() and not_present(name, files, config)
+    return files if all(groups) and not unfinished else []
 
 
 def _own_files(root: Path, data_dir: Path) -> list[Path]:
@@ -75,7 +86,7 @@ def _own_files(root: Path, data_dir: Path) -> list[Path]:
         root.exists(),
         f"data.path={root} does not exist. Give a file, a folder, or a data set as {HUB_PREFIX}datasets/OWNER/NAME.",
     )
-    files = _files_under(root, skip=data_dir) if root.is_dir() else [root]
+    files = _files_under(root, data_dir, data_dir / "compiled") if root.is_dir() else [root]
     known = re.compile(f"({OWN_FORMATS}|{ARCHIVE})$", re.IGNORECASE)
     usable = [file for file in files if known.search(file.name)]
     require(usable, f"data.path={root} has no .txt, .md, .jsonl or .parquet file. Convert or rename your text.")

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -17,7 +16,7 @@ from vintagelm.corpus.document import Document, Record
 from vintagelm.corpus.duplicates import sign
 from vintagelm.corpus.screening import screen
 from vintagelm.corpus.workers import run_all
-from vintagelm.errors import UserError, require
+from vintagelm.errors import UserError, require_extra
 from vintagelm.files import atomic
 
 PART_BYTES = 4 << 20
@@ -43,7 +42,7 @@ def write_all_parts(config: CorpusConfig, inputs: dict[str, list[Path]], folder:
     if config.nodes == 1:
         write_parts(config, inputs, folder)
         return
-    require(find_spec("submitit"), "data.nodes needs submitit: pip install 'vintagelm[cluster]'.")
+    require_extra("submitit", "cluster")
     import submitit
 
     # Without SLURM, submitit runs the jobs as processes of this machine.

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from vintagelm.corpus.archives import decode, read_whole, unpacked
+from vintagelm.corpus.archives import read_whole, unpacked
 from vintagelm.corpus.boilerplate import Edition, editions
 from vintagelm.corpus.books import clean_book
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.dating import born_before_1875, parse_people
 from vintagelm.corpus.document import Document, Record, damaged
 from vintagelm.errors import UserError, require
+from vintagelm.text import decode
 
 COLUMNS = ("text#", "type", "title", "language", "authors")
 
@@ -41,9 +42,18 @@ def read_catalog(path: Path) -> dict[str, dict[str, str]]:
     names = [name.strip().lower() for name in names]
     missing = [column for column in COLUMNS if column not in names]
     require(not missing, f"{path} has no column {', '.join(missing)}. Download it again.")
-    entries = (dict(zip(names, (" ".join(cell.split()) for cell in row), strict=False)) for row in rows)
-    whole = (entry for entry in entries if all(column in entry for column in COLUMNS))
-    return {number: entry for entry in whole if (number := re.sub(r"\.0$|\D", "", entry["text#"]))}
+    catalog = {}
+    for row in rows:
+        entry = dict(zip(names, (" ".join(cell.split()) for cell in row), strict=False))
+        if all(column in entry for column in COLUMNS) and (number := _book_number(entry["text#"], path)):
+            catalog[number] = entry
+    return catalog
+
+
+def _book_number(cell: str, path: Path) -> str:
+    """Of 1342, 1,342 or 1342.0."""
+    require(not re.search(r"(?i)\de[+-]?\d", cell), f"{path} has the rounded book number {cell}. Download it again.")
+    return re.sub(r"[.,]00?$|\D", "", cell)
 
 
 def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:

@@ -5,24 +5,27 @@ Unlike a public archive, these can be mended, so damage stops the build.
 
 import io
 import logging
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic_core import from_json
 
-from vintagelm.corpus.archives import MAX_RECORD_BYTES, Stream, decode, encoding_of, parquet, unpacked
+from vintagelm.corpus.archives import MAX_RECORD_BYTES, Stream, parquet, unpacked
 from vintagelm.corpus.boilerplate import editions
 from vintagelm.corpus.books import clean_book
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.document import Document, Record, boundary, year_in
 from vintagelm.corpus.inputs import OWN_FORMATS, own_name
 from vintagelm.errors import UserError, require
+from vintagelm.text import decode, encoding_of
 
 log = logging.getLogger(__name__)
 WHOLE_BYTES = 16 << 20  # a larger text file is a collection, and is read as many documents
 BLOCK = 1 << 20
 ROWS = 64
+DETAILS = ("title", "year")  # of a row, in any case
 
 
 def read(files: list[Path], config: CorpusConfig) -> Iterator[Record]:
@@ -48,21 +51,28 @@ def _read_text(name: str, stream: Stream) -> Iterator[Record]:
     end = max(head.rfind(b"\n"), head.rfind(b" "), 0) or len(head)
     encoding = encoding_of(name, head[: end + end % 2])  # whole characters, in UTF-16 too
     text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, stream)), encoding)
-    line, rest = 1, ""
     try:
-        while block := rest + text.read(BLOCK):
-            if _is_json_lines(name):
-                block += text.readline(MAX_RECORD_BYTES)
-                require(len(block) < MAX_RECORD_BYTES, f"{name} has a line over {MAX_RECORD_BYTES >> 20} MB. Split it.")
-            elif len(block) >= BLOCK:
-                end = boundary(block, len(block) - BLOCK, len(block))
-                block, rest = block[:end], block[end:]
-            else:
-                rest = ""
-            yield Record(name, (line, block), len(block))
-            line += block.count("\n") if _is_json_lines(name) else 1
+        yield from _json_blocks(name, text) if _is_json_lines(name) else _text_blocks(name, text)
     except UnicodeDecodeError as error:
         raise UserError(f"{name} starts as {encoding} but does not stay so. Save it as UTF-8.") from error
+
+
+def _json_blocks(name: str, text: io.TextIOWrapper) -> Iterator[Record]:
+    """Whole lines, with the number of the first."""
+    line = 1
+    while block := text.read(BLOCK) + text.readline(MAX_RECORD_BYTES):
+        require(len(block) < MAX_RECORD_BYTES, f"{name} has a line over {MAX_RECORD_BYTES >> 20} MB. Split it.")
+        yield Record(name, (line, block), len(block))
+        line += block.count("\n")
+
+
+def _text_blocks(name: str, text: io.TextIOWrapper) -> Iterator[Record]:
+    """Numbered runs of whole paragraphs."""
+    number, rest = 1, ""
+    while block := rest + text.read(BLOCK):
+        end = boundary(block, len(block) - BLOCK, len(block)) if len(block) >= BLOCK else len(block)
+        yield Record(name, (number, block[:end]), end)
+        number, rest = number + 1, block[end:]
 
 
 class _Rewound(io.RawIOBase):
@@ -80,7 +90,7 @@ class _Rewound(io.RawIOBase):
 
 def _read_parquet(name: str, stream: Stream, config: CorpusConfig) -> Iterator[Record]:
     with parquet(name, stream, [config.text_field], "Set data.text_field.") as file:
-        columns = [column for column in file.schema_arrow.names if column in (config.text_field, "title", "year")]
+        columns = [each for each in file.schema_arrow.names if each == config.text_field or each.lower() in DETAILS]
         for index, batch in enumerate(file.iter_batches(ROWS, columns=columns)):
             yield Record(name, (index * ROWS + 1, batch.to_pylist()), batch.nbytes)
 
@@ -95,8 +105,7 @@ def _read_hub(name: str, config: CorpusConfig) -> Iterator[Record]:
         )
         for number, row in enumerate(rows, 1):
             text = _text_of(row, f"{name}, row {number}", config)
-            slim = {config.text_field: text, "title": row.get("title"), "year": row.get("year")}
-            yield Record(name, (number, [slim]), len(text))
+            yield Record(name, (number, [_details(row) | {config.text_field: text}]), len(text))
     except (OSError, ValueError, RuntimeError) as error:
         raise UserError(f"Cannot read data.path={config.path}: {error}") from error
 
@@ -110,7 +119,7 @@ def parse(record: Record, config: CorpusConfig) -> Iterator[Document]:
         if not config.clean:
             yield document
             continue
-        found = editions(document.text)
+        found = editions(unicodedata.normalize("NFC", document.text))
         for number, edition in enumerate(found, 1):
             book = document if len(found) == 1 else Document(f"{document.name}/{number}", edition.body)
             clean_book(book, edition, [], config.cutoff)
@@ -136,14 +145,19 @@ def _json_rows(name: str, text: str, first: int) -> Iterator[tuple[int, Any]]:
                 yield number, from_json(line, cache_strings="keys")
             except ValueError as error:
                 cause = str(error).replace(" line 1 column", " column")
-                raise UserError(f"{name}, line {number} is not JSON ({cause}). Mend or delete the line.") from error
+                raise UserError(f"{name}, line {number} is not JSON ({cause}). Write one object a line.") from error
 
 
 def _from_rows(name: str, unit: str, rows: Iterable[tuple[int, Any]], config: CorpusConfig) -> Iterator[Document]:
     for number, row in rows:
         text = _text_of(row, f"{name}, {unit} {number}", config)
         if text.strip():
-            yield Document(f"{name}:{number}", text, str(row.get("title") or ""), year_in(row.get("year")))
+            details = _details(row)
+            yield Document(f"{name}:{number}", text, str(details.get("title") or ""), year_in(details.get("year")))
+
+
+def _details(row: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in row.items() if key.lower() in DETAILS}
 
 
 def _text_of(row: Any, place: str, config: CorpusConfig) -> str:

@@ -1,0 +1,55 @@
+"""Holding a run that exists to the data that it began with."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from vintagelm.corpus.build import is_outdated
+from vintagelm.corpus.config import HUB_PREFIX
+from vintagelm.errors import require
+from vintagelm.training.config import Config
+from vintagelm.training.run import Run
+from vintagelm.training.stored import find_shards
+
+log = logging.getLogger(__name__)
+
+
+def require_same_text(config: Config) -> None:
+    """Runs are named by the last part of a path, so the finished run of a/books must not pass for that of b/books."""
+    run = Run(config.run_path)
+    if not run.finished_with(config):
+        return  # a resume compares the tokens themselves
+    old, new = run.config().data.path, config.data.path
+    if old and new and old != new:
+        before, now = Path(old).expanduser().resolve(), Path(new).expanduser().resolve()
+        moved = not before.exists() and not old.startswith(HUB_PREFIX)
+        require(moved or before == now, f"{run.path} has finished on data.path={old}. For {new}, give another run_dir.")
+
+
+def keep_earlier_data(configs: list[Config]) -> list[Config]:
+    """A run stays on its shards when an upgrade changes how text is cleaned.
+
+    So do its branches, and the jobs of its sweep that read the same text, since they are compared with it.
+    """
+    folders: dict[str, str] = {}
+    for config in configs:
+        if not config.data.prepared and _reading(config) not in folders and (folder := _earlier_shards(config)):
+            log.info("Staying on %s, which an earlier version prepared. A new run prepares the text again.", folder)
+            folders[_reading(config)] = str(folder)
+    return [
+        replace(config, data=replace(config.data, prepared=folders.get(_reading(config), config.data.prepared)))
+        for config in configs
+    ]
+
+
+def _reading(config: Config) -> str:
+    return repr((config.data, config.tokenizer, config.init_from))
+
+
+def _earlier_shards(config: Config) -> Path | None:
+    for path in filter(None, (config.run_dir, config.branch_from)):
+        run = Run(Path(path).expanduser())
+        if run.started() and (shards := find_shards(run)) and any(map(is_outdated, shards.folder.parents[:2])):
+            other_text = any(change.startswith(("data.", "tokenizer.")) for change in run.changes(config))
+            return None if other_text else shards.folder.resolve()
+    return None

@@ -1,0 +1,49 @@
+"""A run that exists, when the rules of cleaning or the text have changed."""
+
+import pytest
+
+from runs import Lab
+from vintagelm.cli import train
+from vintagelm.corpus import build
+from vintagelm.corpus.sources import pydoc
+from vintagelm.errors import UserError
+from vintagelm.training.earlier_data import keep_earlier_data
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path, tmp_path / "data")
+
+
+def test_it_resumes_on_its_shards_with_its_sweep_and_branches(lab, monkeypatch, capsys):
+    run = lab.train("train.steps=10")
+    run.write("summary", run.summary() | {"status": "running"})
+    run.checkpoint_path(10).unlink()
+    before = run.read("data")
+    assert keep_earlier_data([lab.config("train.steps=10")])[0].data.prepared is None
+
+    monkeypatch.setattr(build, "RULES", build.RULES + 1)
+    monkeypatch.setattr(pydoc, "topics", {name: text.upper() for name, text in pydoc.topics.items()})
+    assert lab.job(name="new").shards.digest != before["digest"]
+    assert train.main(lab.arguments("train.steps=10")) == 0
+    assert (run.summary()["status"], run.read("data")) == ("finished", before)
+    assert f"vintagelm sample {run.path}\n" in capsys.readouterr().out
+
+    sweep = [lab.config("seed=1", name="a"), lab.config(), lab.config("tokenizer.kind=char", name="b")]
+    assert [each.data.prepared for each in keep_earlier_data(sweep)] == [before["path"], before["path"], None]
+    assert keep_earlier_data([lab.config(f"branch_from={run.path}", name="c")])[0].data.prepared == before["path"]
+    assert keep_earlier_data([lab.config(name="new")])[0].data.prepared is None
+
+
+def test_a_finished_run_does_not_answer_for_other_text_of_the_same_name(lab, tmp_path):
+    def command(folder):
+        return train.main(lab.arguments("data=text", f"data.path={tmp_path / folder / 'books.txt'}", "train.steps=2"))
+
+    for folder, topic in (("a", "types"), ("b", "specialnames")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "books.txt").write_text(pydoc.topics[topic], "utf-8")
+    assert command("a") == command("b/../a") == 0
+    with pytest.raises(UserError, match="give another run_dir"):
+        command("b")
+    (tmp_path / "a").rename(tmp_path / "moved")
+    assert command("moved") == 0
