@@ -20,7 +20,8 @@ from vintagelm.errors import UserError
 from vintagelm.inference.config import Sampling
 from vintagelm.inference.sampling import generate
 from vintagelm.inference.snapshot import load_model, write_snapshot
-from vintagelm.tokens.tokenizer import Codec, fit_characters
+from vintagelm.inference.stock import from_stock_config, to_stock_config
+from vintagelm.tokens.tokenizer import Codec, fit_bpe, fit_characters
 from vintagelm.training.stored import open_job
 
 AWKWARD = "It's “the” class—DEFINITION'LL  be 18512 naïve\n\n\tlines \r\n 日本 🙂 <|endoftext|>  "
@@ -111,6 +112,22 @@ def test_llama_cpp_gives_the_same_ids(splitting, codec, tmp_path):
     export(snapshot_of("Qwen3ForCausalLM", codec, tmp_path / "model"), "--format", "gguf", "--out", tmp_path / "m.gguf")
     found = llama("llama-tokenize", tmp_path / "m.gguf", "--ids", "--no-parse-special", "-p", text)
     assert json.loads(found) == codec.encode(AWKWARD)
+
+
+@pytest.mark.parametrize("prefix", [" ", ""])
+def test_the_advice_has_a_space_only_if_the_tokenizer_adds_one(prefix, tmp_path, capsys):
+    pytest.importorskip("gguf")
+    codec = Codec(fit_bpe(iter(["It was, it was"]), 270, prefix_space=bool(prefix)))
+    export(snapshot_of("Qwen3ForCausalLM", codec, tmp_path / "model"), "--format", "gguf", "--out", tmp_path / "m.gguf")
+    printed = capsys.readouterr().out
+    assert f"-p '{prefix}It was'" in printed and ("with a space" in printed) == bool(prefix)
+
+
+def test_biases_that_the_decoder_would_drop_are_refused():
+    stock = to_stock_config(VARIANTS["Qwen3ForCausalLM"], 0) | {"model_type": "llama", "attention_bias": False}
+    assert not from_stock_config(stock | {"mlp_bias": False}).bias
+    with pytest.raises(UserError, match="biases"):
+        from_stock_config(stock | {"mlp_bias": True})
 
 
 def test_eight_bits_keep_each_weight_within_half_a_step(finished_run, tmp_path):

@@ -22,8 +22,9 @@ def main(arguments: list[str]) -> None:
     require(given.push or not given.public, "--public goes with --push.")
 
     from vintagelm.inference import export
+    from vintagelm.inference.record import choose_snapshot
 
-    snapshot, precision = export.choose_snapshot(given.RUN, given.step), given.precision or "f16"
+    snapshot, precision = choose_snapshot(Path(given.RUN).expanduser(), given.step), given.precision or "f16"
     place = snapshot.resolve()
     name = f"{place.parents[1].name}-{place.name}" if place.parent.name == "snapshots" else place.name
     target = (given.out or Path("exports", f"{name}-{precision}.gguf" if given.format == "gguf" else name)).expanduser()
@@ -37,8 +38,6 @@ def main(arguments: list[str]) -> None:
     require_extra("gguf", "gguf")
     from vintagelm.inference.gguf_file import export_gguf
 
-    export_gguf(snapshot, target, precision)
-    print(
-        f"Wrote {target}. Begin a prompt with a space, which vintagelm's own tokenizer adds and llama.cpp does not:\n"
-        f"  llama-completion -m {shlex.quote(str(target))} -p ' It was' -n 100"
-    )
+    prefix = export_gguf(snapshot, target, precision)
+    advice = " Begin a prompt with a space, which this model's tokenizer adds and llama.cpp does not." if prefix else ""
+    print(f"Wrote {target}.{advice}\n  llama-completion -m {shlex.quote(str(target))} -p '{prefix}It was' -n 100")

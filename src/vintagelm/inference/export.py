@@ -6,15 +6,14 @@ from typing import Any
 
 import yaml
 
-from vintagelm.corpus.card import CARD
+from vintagelm.corpus.card import CARD, markdown_table
 from vintagelm.corpus.sources import SOURCES
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic
-from vintagelm.inference.record import RECORD, verified_record, whole_snapshots
+from vintagelm.inference.record import RECORD, verified_record
 from vintagelm.lexicon.config import LEXICON
 from vintagelm.lexicon.prompts import run_of
 from vintagelm.training.job import Job
-from vintagelm.training.run import Run
 from vintagelm.training.stored import open_job
 
 WARNING = (
@@ -22,19 +21,6 @@ WARNING = (
     "sexist and other prejudiced ones, and outdated science and medicine. It has not been tuned to follow "
     "instructions or to be safe, and it can reproduce passages of its sources. It is meant for study."
 )
-
-
-def choose_snapshot(name: str, step: int | None) -> Path:
-    """A model folder itself, or a run's snapshot: by default, the newest."""
-    path = Path(name).expanduser()
-    if (path / "config.json").is_file():
-        require(step is None, f"{path} is one snapshot, so --step has nothing to choose from. Name its run.")
-        return path
-    snapshots = whole_snapshots(Run(path))
-    require(snapshots, f"{path} is neither a snapshot nor a run with one.")
-    listed = ", ".join(map(str, snapshots))
-    require(step is None or step in snapshots, f"{path} has no snapshot of step {step}. It has: {listed}.")
-    return snapshots[max(snapshots) if step is None else step]
 
 
 def require_unused(target: Path) -> None:
@@ -86,7 +72,7 @@ def model_card(job: Job, record: dict[str, Any]) -> str:
         "# A language model trained with vintagelm",
         f"**Warning.** {WARNING}",
         *(f"**Trained on {name}, which is for non-commercial use only** ({licences[name]})." for name in restricted),
-        "\n".join(["| | |", "| --- | --- |", *(f"| {name} | {fact} |" for name, fact in facts.items() if fact)]),
+        "\n".join(markdown_table(["", ""], [[name, fact] for name, fact in facts.items() if fact])).strip(),
         "It loads with `AutoModelForCausalLM` and `AutoTokenizer` from transformers, with no remote code.",
         f"\n{data_card.read_text('utf-8')}".replace("\n#", "\n##").strip() if data_card.exists() else "",
     ]

@@ -22,7 +22,8 @@ Q8_0 = gguf.GGMLQuantizationType.Q8_0
 LARGEST_F16 = 65504
 
 
-def export_gguf(snapshot: Path, target: Path, precision: str) -> None:
+def export_gguf(snapshot: Path, target: Path, precision: str) -> str:
+    """Returns what the tokenizer puts before every text. GGUF has a key for that, which llama.cpp's BPE ignores."""
     require_unused(target)
     if (snapshot / RECORD).exists():
         verified_record(snapshot)
@@ -47,6 +48,8 @@ def export_gguf(snapshot: Path, target: Path, precision: str) -> None:
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
         writer.close()
+    normalizer = model.codec.tokenizer.normalizer
+    return normalizer.prepend if normalizer else ""
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig) -> None:

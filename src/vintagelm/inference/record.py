@@ -16,6 +16,18 @@ def whole_snapshots(run: Run) -> dict[int, Path]:
     return {step: folder for step, folder in run.snapshots().items() if (folder / RECORD).is_file()}
 
 
+def choose_snapshot(path: Path, step: int | None = None) -> Path:
+    """A model folder itself, or a run's snapshot: by default, the newest."""
+    if (path / "config.json").is_file():
+        require(step is None, f"{path} is one snapshot, so --step has nothing to choose from. Name its run.")
+        return path
+    snapshots = whole_snapshots(Run(path))
+    require(snapshots, f"{path} is neither a snapshot nor a run with one.")
+    listed = ", ".join(map(str, snapshots))
+    require(step is None or step in snapshots, f"{path} has no snapshot of step {step}. It has: {listed}.")
+    return snapshots[max(snapshots) if step is None else step]
+
+
 def verified_record(folder: Path) -> dict[str, Any]:
     require((folder / RECORD).is_file(), f"{folder} is not a snapshot: it has no {RECORD}.")
     record = read_json(folder / RECORD, VERSION)

@@ -12,12 +12,13 @@ from torch import Tensor
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, file_digest, write_json
-from vintagelm.inference.record import RECORD, VERSION, whole_snapshots
+from vintagelm.inference.record import RECORD, VERSION, choose_snapshot
 from vintagelm.inference.stock import from_stock_config, from_stock_weights, to_stock_config, to_stock_weights
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.tokens.tokenizer import Codec
-from vintagelm.training.run import Run
+
+WEIGHTS = "model*.safetensors"
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,15 @@ def write_snapshot(
 def find_model(name: str) -> Path:
     """The model folder that `name` stands for: a run's newest snapshot, a folder, or a model on the Hub."""
     path = Path(name).expanduser()
-    if (path / "config.json").is_file():
-        return path
     if path.exists():
-        snapshots = whole_snapshots(Run(path))
-        require(snapshots, f"{path} is neither a model folder nor a run with a snapshot.")
-        return snapshots[max(snapshots)]
+        return choose_snapshot(path)
 
     from huggingface_hub import snapshot_download
 
     missing = f"{name} does not exist. Name a run directory, a snapshot, or a Hugging Face model as owner/name."
     require(name.count("/") == 1 and not path.parent.exists(), missing)  # a mistyped path is not sent to the Hub
     try:
-        patterns = ["config.json", "tokenizer.json", "model*.safetensors"]
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        return Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", WEIGHTS]))
     except Exception as error:  # the Hub client's errors have no common base
         raise UserError(f"{missing} The Hub said: {str(error).splitlines()[0]}") from error
 
@@ -78,20 +74,26 @@ def load_model(name: str, dtype: torch.dtype = torch.float32) -> LoadedModel:
     folder = find_model(name)
     decoder = load_decoder(folder, dtype)
     require((folder / "tokenizer.json").is_file(), f"{folder} has no tokenizer.json.")
-    end = json.loads((folder / "config.json").read_bytes()).get("eos_token_id")
+    end = read_stock_config(folder).get("eos_token_id")
     return LoadedModel(decoder, Codec.load(folder / "tokenizer.json", end[0] if isinstance(end, list) else end), folder)
 
 
-def load_decoder(folder: Path, dtype: torch.dtype = torch.float32) -> Decoder:
-    files = sorted(folder.glob("model*.safetensors"))
-    require(files, f"{folder} has no safetensors weights. Pickled weights are not read, because they can run code.")
+def read_stock_config(folder: Path) -> dict[str, Any]:
+    """The config.json of a model whose weights are safe to read."""
+    safe = any(folder.glob(WEIGHTS))
+    require(safe, f"{folder} has no safetensors weights. Pickled weights are not read, because they can run code.")
     try:
-        stock_config = json.loads((folder / "config.json").read_bytes())
-        stock = {key: weight for file in files for key, weight in load_file(file).items()}
-    except (ValueError, SafetensorError) as error:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (ValueError, TypeError) as error:
         raise UserError(f"The model in {folder} is damaged: {error}") from error
 
-    config = from_stock_config(stock_config)
+
+def load_decoder(folder: Path, dtype: torch.dtype = torch.float32) -> Decoder:
+    config = from_stock_config(read_stock_config(folder))
+    try:
+        stock = {key: weight for file in sorted(folder.glob(WEIGHTS)) for key, weight in load_file(file).items()}
+    except (ValueError, SafetensorError) as error:
+        raise UserError(f"The model in {folder} is damaged: {error}") from error
     with torch.device("meta"):
         decoder = Decoder(config, dtype)
     decoder.load_state_dict(from_stock_weights(stock, list(decoder.state_dict()), config), assign=True)

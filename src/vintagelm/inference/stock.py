@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vintagelm.errors import require
+from vintagelm.errors import UserError, require
 from vintagelm.model.config import ModelConfig
 
 CLASSES = {
@@ -113,6 +113,9 @@ def from_stock_config(stock: dict[str, Any]) -> ModelConfig:
     scaling = rope.get("rope_type", rope.get("type", "default"))
     require(scaling == "default", f"A model with {scaling} scaling of its rotary positions cannot be loaded.")
 
+    biases = {bool(stock.get("attention_bias")), bool(stock.get("mlp_bias"))}
+    require(len(biases) == 1, "A model with biases in only one of attention and the MLP cannot be loaded.")
+
     values: dict[str, Any]
     if family == "gpt2":
         values = {"norm": "layer", "positions": "learned", "bias": True, "mlp_width": 4 * stock["n_embd"]}
@@ -151,8 +154,8 @@ def from_stock_weights(stock: dict[str, Tensor], names: list[str], config: Model
     for name in names:
         theirs = stock_name(name, config)
         found = stock.get(theirs, stock.get(theirs.partition(".")[2]))  # a bare base model has no prefix
-        require(found is not None, f"The model's files lack the weight {theirs}.")
-        assert found is not None
+        if found is None:
+            raise UserError(f"The model's files lack the weight {theirs}.")
         if "c_attn" in theirs:
             found = found.chunk(3, dim=-1)[("query", "key", "value").index(name.split(".")[-2])]
         weights[name] = _oriented(name, found, config).contiguous()

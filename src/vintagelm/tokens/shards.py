@@ -106,11 +106,15 @@ class Shards:
                 by_source.setdefault(shard.source, []).append(shard)
         return [Stream(self.folder, by_source[source], self.dtype) for source in sorted(by_source)]
 
-    def documents(self, stream: Stream, spans: list[tuple[int, int]]) -> list[dict[str, Any]]:
-        """The index rows of the documents that these (start, count) spans of a stream touch."""
+    def index(self, stream: Stream) -> Any:
+        """An Arrow table of where each document lies in the stream."""
         import pyarrow.parquet as pq
 
         filters = [("split", "=", stream.split), ("source", "=", stream.source)]
-        index = pq.read_table(self.folder / INDEX, filters=filters)
+        return pq.read_table(self.folder / INDEX, filters=filters)
+
+    def documents(self, stream: Stream, spans: list[tuple[int, int]]) -> list[dict[str, Any]]:
+        """The index rows of the documents that these (start, count) spans of a stream touch."""
+        index = self.index(stream)
         positions = np.concatenate([np.arange(start, start + count) for start, count in spans]) % len(stream)
         return index.take(np.unique(np.searchsorted(index["start"].to_numpy(), positions, "right") - 1)).to_pylist()

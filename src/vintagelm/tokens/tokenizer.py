@@ -61,10 +61,11 @@ class Codec:
     @classmethod
     def load(cls, path: Path, end_token: str | int | None = None) -> "Codec":
         require(path.is_file(), f"{path} is not a file. tokenizer.path must name a tokenizer.json.")
+        data = path.read_bytes()
         try:
-            tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+            tokenizer = Tokenizer.from_str(data.decode(json.detect_encoding(data)))
         except Exception as error:  # tokenizers raises nothing narrower
-            raise UserError(f"{path} is not a tokenizer.json in UTF-8: {error}") from error
+            raise UserError(f"{path} is not a tokenizer.json: {error}") from error
         return cls(tokenizer, end_token)
 
     def encode(self, text: str) -> list[int]:
@@ -153,7 +154,6 @@ def fit_bpe(texts: Iterator[str], vocab_size: int, prefix_space: bool = True) ->
 
 def fit_characters(texts: Iterator[str], vocab_size: int) -> Tokenizer:
     """One token for each of the commonest characters: a BPE model without merges."""
-
     counts: Counter[str] = Counter()
     for text in texts:
         counts.update(text)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
 import xxhash
 
 from vintagelm.analysis.evaluation.intervals import FEWEST_GROUPS, Estimate, bootstrap_ratio
@@ -16,7 +15,7 @@ from vintagelm.corpus.document import pieces
 from vintagelm.corpus.inputs import find_inputs
 from vintagelm.corpus.sources import OWN, own
 from vintagelm.errors import UserError
-from vintagelm.tokens.shards import INDEX, Shards
+from vintagelm.tokens.shards import Shards
 
 PASSAGE_CHARACTERS = 2000
 
@@ -28,8 +27,7 @@ class Passage(NamedTuple):
 
 def held_out_documents(shards: Shards) -> Iterator[Passage]:
     for stream in shards.streams("validation"):
-        filters = [("split", "=", stream.split), ("source", "=", stream.source)]
-        for row in pq.read_table(shards.folder / INDEX, columns=["id", "start", "tokens"], filters=filters).to_pylist():
+        for row in shards.index(stream).to_pylist():
             text = shards.codec.tokenizer.decode(stream.read(row["start"], row["tokens"] - 1).tolist())
             yield Passage(row["id"].partition("#")[0], text)
 

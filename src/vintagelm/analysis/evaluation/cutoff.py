@@ -5,7 +5,6 @@ words, so a model that knows only how common words are scores one half.
 """
 
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,15 @@ import yaml
 from scipy.stats import binomtest
 
 from vintagelm.analysis.evaluation.models import Model
-from vintagelm.corpus.archives import decode
 from vintagelm.errors import UserError, require
 from vintagelm.files import check_version
+from vintagelm.text import read_text
 
 VERSION = 1
 KINDS = ("pairs", "statements")
 SIGNIFICANCE = 0.01
 FEWEST_PROBES = 10
-LARGEST_FILE = 1 << 20
+BUILT_IN = Path(__file__).with_name("probes.yaml")
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,16 @@ class Probe:
 
 
 def read_probes(path: Path | None) -> list[Probe]:
-    data = (path or files(__package__) / "probes.yaml").read_bytes()
-    require(len(data) <= LARGEST_FILE, f"{path} is larger than {LARGEST_FILE >> 20} MB.")
+    path = path or BUILT_IN
     try:
-        content = yaml.load(decode(str(path), data), yaml.BaseLoader)  # all strings: "No" is a word
-        check_version(Path(str(path)), int(content["version"]), VERSION)
+        content = yaml.load(read_text(path, megabytes=1), yaml.BaseLoader)  # all strings: "No" is a word
+        if not isinstance(content, dict) or not content.get("version"):
+            raise ValueError(f"it has no line `version: {VERSION}`")
+        if unknown := content.keys() - {"version", *KINDS}:
+            raise ValueError(f"{min(unknown)!r} is neither {' nor '.join(KINDS)}")
+        check_version(path, int(content["version"]), VERSION)
         probes = [_probe(kind, *row) for kind in KINDS for row in content.get(kind, ())]
-    except (yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError) as error:
+    except (yaml.YAMLError, RecursionError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not a file of probes as docs/evaluation.md describes them: {error}") from error
     require(probes, f"{path} has no probes under {' or '.join(KINDS)}.")
     return probes
@@ -47,7 +49,7 @@ def read_probes(path: Path | None) -> list[Probe]:
 
 def _probe(kind: str, *row: Any) -> Probe:
     if len(row) != 6 or not all(isinstance(cell, str) for cell in row):
-        raise ValueError(f"a row of {kind} is not [year, frame, a, b, c, d]")
+        raise ValueError(f"a row of {kind} is not [year, frame, a, b, c, d]. Quote a frame that has a comma")
     year, frame, first, its_match, second, other_match = row
     if frame.count("_") != 2 or first == second or its_match == other_match:
         raise ValueError(f"{frame!r} needs two slots (_), with two different fillers for each")

@@ -49,7 +49,7 @@ def evaluate(request: Evaluation) -> str:
     passages, notes = _passages(request, run)
     # Named by what was asked, so that one evaluation does not replace another.
     key = fingerprint(folders, passages, probes, cutoff, request.samples)
-    out = request.out or (run.path if run else Path()) / "eval" / key
+    out = request.out.expanduser() if request.out else (run.path if run else Path()) / "eval" / key
     out.mkdir(parents=True, exist_ok=True)
 
     results = []

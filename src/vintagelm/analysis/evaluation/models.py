@@ -1,10 +1,9 @@
 """Any causal model behind two methods: in our decoder where that can run it, or else through transformers."""
 
-import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,13 +13,19 @@ from torch.nn.utils.rnn import pad_sequence
 from vintagelm.errors import UserError, require, require_extra
 from vintagelm.inference.config import Sampling
 from vintagelm.inference.sampling import choose, complete
-from vintagelm.inference.snapshot import find_model, load_model
+from vintagelm.inference.snapshot import find_model, load_model, read_stock_config
 from vintagelm.inference.stock import from_stock_config
 from vintagelm.model.loss import IGNORED, token_losses
 from vintagelm.tokens.tokenizer import Codec
 from vintagelm.training.hardware import best_device
 
 BATCH_TOKENS = 2048
+
+
+class Window(NamedTuple):
+    text: int  # which of them it is from
+    inputs: Tensor
+    targets: Tensor
 
 
 class Model:
@@ -42,30 +47,34 @@ class Model:
     def bits(self, texts: Sequence[str]) -> list[float]:
         """What each text costs as the start of a document. Windows overlap by a quarter; each token counts once."""
         start_id = self.codec.end_id if self.start_id is None else self.start_id
-        windows = []
-        for number, ids in enumerate(self.codec.encode_batch(texts)):
-            tokens, done = torch.tensor([start_id, *ids]), 0
-            while done < len(ids):
-                first = max(0, done - self.context // 4)
-                window = tokens[first : first + self.context + 1]
-                targets = window[1:].clone()
-                targets[: done - first] = IGNORED
-                windows.append((number, window[:-1], targets))
-                done = first + len(targets)
-
+        windows = [
+            Window(number, *window)
+            for number, ids in enumerate(self.codec.encode_batch(texts))
+            for window in self._windows(torch.tensor([start_id, *ids]))
+        ]
+        windows.sort(key=lambda window: -len(window.inputs))
         totals = [0.0] * len(texts)
-        windows.sort(key=lambda window: -len(window[1]))
         done = 0
         while done < len(windows):
-            batch = windows[done : done + max(1, BATCH_TOKENS // len(windows[done][1]))]
-            inputs = pad_sequence([window[1] for window in batch], batch_first=True)
-            targets = pad_sequence([window[2] for window in batch], batch_first=True, padding_value=IGNORED)
+            batch = windows[done : done + max(1, BATCH_TOKENS // len(windows[done].inputs))]
+            inputs = pad_sequence([window.inputs for window in batch], batch_first=True)
+            targets = pad_sequence([window.targets for window in batch], batch_first=True, padding_value=IGNORED)
             nats = self.losses(inputs.to(self.device), targets.to(self.device)).sum(dim=1).tolist()
-            for (number, _, _), cost in zip(batch, nats, strict=True):
-                totals[number] += cost / math.log(2)
+            for window, cost in zip(batch, nats, strict=True):
+                totals[window.text] += cost / math.log(2)
             done += len(batch)
         require(all(map(math.isfinite, totals)), f"The model in {self.folder} gives losses that are not finite.")
         return totals
+
+    def _windows(self, tokens: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        scored = 0
+        while scored < len(tokens) - 1:
+            first = max(0, scored - self.context // 4)
+            window = tokens[first : first + self.context + 1]
+            targets = window[1:].clone()
+            targets[: scored - first] = IGNORED
+            yield window[:-1], targets
+            scored = first + len(targets)
 
 
 class OwnModel(Model):
@@ -136,23 +145,20 @@ class TransformersModel(Model):
 
 def open_model(name: str) -> Model:
     folder = find_model(name)
-    require(
-        any(folder.glob("model*.safetensors")),
-        f"{name} has no safetensors weights. Pickled weights are not read, because they can run code.",
-    )
-    try:
-        stock = json.loads((folder / "config.json").read_bytes())
-        from_stock_config(stock)
-    except ValueError as error:
-        raise UserError(f"The model in {folder} is damaged: {error}") from error
-    except UserError:
-        pass
-    else:
-        if (folder / "tokenizer.json").is_file():
-            return OwnModel(folder, stock)
+    stock = read_stock_config(folder)
+    if _fits_our_decoder(stock) and (folder / "tokenizer.json").is_file():
+        return OwnModel(folder, stock)
     if not Path(name).expanduser().exists():
         from huggingface_hub import snapshot_download
 
         # Loaded from a folder: given a name, transformers may ask the Hub to convert the model.
         snapshot_download(name, revision=folder.name, allow_patterns=["*.json", "merges.txt", "*.model"])
     return TransformersModel(folder, stock)
+
+
+def _fits_our_decoder(stock: dict[str, Any]) -> bool:
+    try:
+        from_stock_config(stock)
+    except UserError:
+        return False
+    return True
