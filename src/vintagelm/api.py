@@ -9,6 +9,7 @@ from vintagelm.errors import UserError, require
 from vintagelm.inference.config import Sampling
 from vintagelm.inference.sampling import complete
 from vintagelm.inference.snapshot import LoadedModel, load_model
+from vintagelm.lexicon.prompts import rewrite_prompt
 from vintagelm.training.hardware import best_device, compute_dtype
 from vintagelm.training.run import Run
 
@@ -21,6 +22,7 @@ class Model:
 
     def sample(self, prompt: str = "", **settings: Any) -> list[str]:
         """Continuations, without the prompt. Settings: tokens, samples, temperature, top_k, top_p, seed."""
+        prompt = rewrite_prompt(prompt, self._loaded.codec, self._loaded.folder)
         return complete(self._loaded.decoder, self._loaded.codec, prompt, Sampling(**settings))
 
 

@@ -59,6 +59,7 @@ def test_marks_of_a_model_are_removed():
         lambda lines: "\r\n".join(each.replace("}", ', "why": "a {brace}, preferred: A",}') for each in lines),
         lambda lines: "\n".join(lines).replace('{"', "{“").replace('":', "”:"),
         lambda lines: "\n".join(lines).replace(": ", ":"),
+        lambda lines: "\n".join(lines).replace("_", "\\_"),
         lambda lines: f"<think>{lines[0].replace('B', 'A')}</think>" + "".join(lines * 2),
     ],
 )

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from runs import Lab
-from vintagelm.cli import main
+from vintagelm import api
+from vintagelm.cli import main, train
 from vintagelm.cli._settings import read_settings
 from vintagelm.errors import UserError
 from vintagelm.lexicon.prompts import placeholder_ids
@@ -114,6 +115,13 @@ def test_sample_rewrites_its_prompt_and_masks_placeholders(constrained_run, caps
     assert "lexicon.json" in command(capsys, "sample", moved, *arguments).partition("Error")[2]
 
 
+def test_the_python_interface_and_the_closing_sample_rewrite_their_prompts(constrained_run):
+    model, prompt = api.load(constrained_run.path), "The <UNK_1> saw <NAME_1>"
+    assert model.sample("The fox saw Bill", samples=4) == model.sample(prompt, samples=4)
+    assert train._sample(constrained_run.path, "The fox saw Bill").startswith(prompt)
+    assert train._sample(constrained_run.path, "fox yak elk emu gnu").startswith("No sample")
+
+
 def test_a_comparison_is_blind_repeatable_and_never_overwritten(constrained_run, finished_run, capsys, tmp_path):
     def write(name, *more):
         models = constrained_run.path, finished_run.path
@@ -130,6 +138,8 @@ def test_a_comparison_is_blind_repeatable_and_never_overwritten(constrained_run,
     assert not re.search("UNK|NAME|constrained|finished", packets("blind")) and '"The <UNK_1> saw' in packets("open")
     assert "other seed" in write("blind", *own, "--seed", 1)
     assert packets("blind") == packets("again")
+    (tmp_path / "samples.jsonl").write_text("mine")
+    assert "samples.jsonl already" in write(".", *own) and (tmp_path / "samples.jsonl").read_text() == "mine"
 
 
 def test_the_best_snapshot_has_the_lowest_validation_loss(lab, tmp_path):

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vintagelm.corpus.archives import decode
 from vintagelm.errors import require
 from vintagelm.lexicon.config import LexiconConfig
 from vintagelm.lexicon.rewriting import Lexicon
 from vintagelm.lexicon.words import PLACEHOLDER, WORD, analyse, capital_marks_name, straighten
+from vintagelm.text import read_text
 
 WORDLIKE_NAMES = 5000
 
@@ -37,7 +37,7 @@ def take_census(texts: Iterable[str]) -> Census:
 def read_word_list(path: Path) -> list[str]:
     """Its words in lower case, whatever stands between them."""
     require(path.is_file(), f"data.lexicon.words={path} is not a file.")
-    words = WORD.findall(straighten(decode(str(path), path.read_bytes())))
+    words = WORD.findall(straighten(read_text(path, megabytes=64)))
     forms = [analyse(word).form for word in words if not PLACEHOLDER.match(word)]
     require(forms, f"data.lexicon.words={path} holds no words.")
     return sorted(set(forms))

@@ -1,14 +1,14 @@
 """A lexicon, and rewriting text in it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from vintagelm.errors import require
 from vintagelm.files import read_json, write_json
-from vintagelm.lexicon.words import WORD, analyse, capital_marks_name, straighten
+from vintagelm.lexicon.words import WORD, Word, analyse, capital_marks_name, straighten
 
 VERSION = 1
 
@@ -34,7 +34,7 @@ class Lexicon:
         return cls(**read_json(path, VERSION))
 
     def save(self, path: Path) -> None:
-        write_json(path, {name: getattr(self, name) for name in self.__dataclass_fields__}, VERSION)
+        write_json(path, asdict(self), VERSION)
 
     @property
     def placeholders(self) -> list[str]:
@@ -59,11 +59,13 @@ class Lexicon:
         # What the document shows in the middle of a sentence settles the same word at the start of one.
         named = {word.form for position, word, _ in outside if word.capital and capital_marks_name(parts, position)}
         common = {word.form for _, word, _ in outside if not word.capital}
+
+        def is_name(word: Word) -> bool:
+            only_a_name = word.form not in common and (not word.known or word.form in wordlike)
+            return word.capital and (word.form in named or only_a_name)
+
         return [
-            Mention(position, "NAME", word.form, rank)
-            if word.capital
-            and (word.form in named or (word.form not in common and (not word.known or word.form in wordlike)))
-            else Mention(position, "UNK", word.lemma, rank)
+            Mention(position, "NAME", word.form, rank) if is_name(word) else Mention(position, "UNK", word.lemma, rank)
             for position, word, rank in outside
         ]
 

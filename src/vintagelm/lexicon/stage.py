@@ -80,6 +80,12 @@ def _build(
         tallies, tables = zip(*(result for _, result in of_file), strict=True)
         totals += sum(tallies, Counter())
         _write(pa.concat_tables(tables), folder / "documents", path.stem)
+    sized = {"lemmas": len(lexicon.lemmas), "forms": sum(map(len, lexicon.lemmas.values()))}
+    write_json(folder / STATS, {"settings": asdict(config), **sized, **_shares(totals, sizes, config)}, VERSION)
+
+
+def _shares(totals: Counter[Any], sizes: list[int], config: LexiconConfig) -> dict[str, Any]:
+    """The totals of each split, and the share that each size of the lexicon and each limit would keep."""
     splits = {
         split: {name: totals[split, name] for name in ("documents", "kept", "words_in", *COUNTS[:-1])}
         for split in ("train", "validation")
@@ -94,8 +100,7 @@ def _build(
         count: {size: {limit: share_kept(count, size, limit) for limit in limits} for size in sizes}
         for count in ("occurrences", "distinct")
     }
-    sized = {"lemmas": len(lexicon.lemmas), "forms": sum(map(len, lexicon.lemmas.values()))}
-    write_json(folder / STATS, {"settings": asdict(config), **sized, "splits": splits, "grid": grid}, VERSION)
+    return {"splits": splits, "grid": grid}
 
 
 def _count(path: Path, group: int) -> Census:

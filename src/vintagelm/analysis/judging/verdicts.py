@@ -9,9 +9,8 @@ from typing import Any
 import yaml
 
 from vintagelm.analysis.judging.packets import FIELDS, REPLIES, Pair
-from vintagelm.corpus.archives import decode
-from vintagelm.errors import require
 from vintagelm.lexicon.words import straighten
+from vintagelm.text import read_text
 
 LARGEST_REPLY = 4 << 20
 MOST_ERRORS = 999
@@ -27,8 +26,7 @@ def read_verdicts(folder: Path, pairs: list[Pair]) -> tuple[dict[str, Verdict], 
     faults = {}
     for path in sorted((folder / REPLIES).rglob("[!.]*")):
         if path.is_file():
-            require(path.stat().st_size <= LARGEST_REPLY, f"{path} is over {LARGEST_REPLY >> 20} MB. Split it.")
-            for name, fields in _objects(decode(str(path), path.read_bytes())):
+            for name, fields in _objects(read_text(path, megabytes=LARGEST_REPLY >> 20)):
                 if name in found:
                     try:
                         found[name].append(_checked(fields))
@@ -47,6 +45,7 @@ def _objects(reply: str) -> Iterator[tuple[str, list[tuple[str, str]]]]:
     reply = re.sub(r"(?s)\A\s*<think>.*?(</think>|\Z)", "", reply)  # a reasoning model's drafts
     if "“pair”" in reply:  # typed in a word processor
         reply = straighten(reply)
+    reply = reply.replace("\\_", "_")  # copied as Markdown
     for match in FLAT_OBJECT.finditer(reply):
         # YAML reads JSON, and also its usual slips: single or no quotes, a trailing comma, True.
         with suppress(yaml.YAMLError, RecursionError):
@@ -69,13 +68,18 @@ def _checked(fields: list[tuple[str, str]]) -> Verdict:
         if len(values) != 1:
             raise ValueError(f"{'more than one' if values else 'no'} {field}")
         value = values.pop()
-        if field == "preferred" or field.startswith("ending"):
-            verdict[field] = (CHOICES if field == "preferred" else ENDINGS).get(value)
-        else:
-            verdict[field] = int(float(value)) if re.fullmatch(r"[0-9]{1,3}(\.0+)?", value) else None
+        verdict[field] = _meaning(field, value)
         if verdict[field] is None:
             raise ValueError(f"{field} is {value[:40]!r}")
     return verdict
+
+
+def _meaning(field: str, value: str) -> int | str | None:
+    if field == "preferred":
+        return CHOICES.get(value)
+    if field.startswith("ending"):
+        return ENDINGS.get(value)
+    return int(float(value)) if re.fullmatch(r"[0-9]{1,3}(\.0+)?", value) else None
 
 
 def reply_schema(pairs: list[Pair]) -> dict[str, Any]:

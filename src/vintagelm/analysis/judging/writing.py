@@ -1,25 +1,25 @@
 """Sampling two models from the same openings, seeds and temperature."""
 
 import logging
-from dataclasses import asdict, dataclass
-from importlib.resources import files
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 from vintagelm.analysis.evaluation.models import open_model
 from vintagelm.analysis.judging.packets import KEY, Comparison, arrange, disguise
-from vintagelm.corpus.archives import decode
 from vintagelm.errors import require
 from vintagelm.files import fingerprint, write_text
 from vintagelm.inference.config import Sampling
 from vintagelm.inference.snapshot import find_model
 from vintagelm.lexicon.prompts import placeholder_ids, rewrite_prompt
 from vintagelm.lexicon.words import PLACEHOLDER
+from vintagelm.text import read_text
 from vintagelm.training.run import json_lines
 
 log = logging.getLogger(__name__)
 MOST_PAIRS = 100_000
+SAMPLES = "samples.jsonl"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +34,13 @@ class Contest:
 
     def sampling(self, opening: int, banned: tuple[int, ...] = ()) -> Sampling:
         seed = int(fingerprint(self.seed, opening), 16)
-        settings = {"tokens": self.tokens, "samples": self.samples, "seed": seed}
-        return Sampling(**settings, temperature=self.temperature, top_k=0, top_p=1, banned=banned)
+        uncut = Sampling(tokens=self.tokens, samples=self.samples, temperature=self.temperature, top_k=0, top_p=1)
+        return replace(uncut, seed=seed, banned=banned)
 
 
 def read_openings(path: Path | None) -> list[str]:
     """One a line. An opening given twice is one opening, since the intervals take them to be independent."""
-    text = decode(str(path), (path or files(__package__) / "openings.txt").read_bytes())
+    text = read_text(path or Path(__file__).with_name("openings.txt"), megabytes=64)
     openings = list(dict.fromkeys(filter(None, map(str.strip, text.split("\n")))))
     require(openings, f"{path} has no openings. Write one a line.")
     return openings
@@ -55,6 +55,7 @@ def write_comparison(contest: Contest, folder: Path) -> Comparison:
         changed = [key for key, value in settings.items() if comparison.settings[key] != value]
         require(not changed, f"{folder} holds a comparison with other {' and '.join(changed)}. Name a new folder.")
         return comparison
+    require(not (folder / SAMPLES).exists(), f"{folder} has a {SAMPLES} already. Remove it, or name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
 
     rows = []
@@ -73,7 +74,7 @@ def write_comparison(contest: Contest, folder: Path) -> Comparison:
                 rows.append({"model": name, "opening": number, "sample": sample, "prompt": prompt, "text": text})
                 stories[number][sample].append(disguise(shown + text, contest.show_placeholders))
         del model  # before the next is loaded
-    write_text(folder / "samples.jsonl", json_lines(rows))
+    write_text(folder / SAMPLES, json_lines(rows))
     comparison = Comparison(settings, arrange(stories))
     comparison.save(folder)
     return comparison
