@@ -13,18 +13,20 @@ from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from vintagelm.cli import _config_files
 from vintagelm.cli._launcher import Launcher, deferred_launcher
 from vintagelm.errors import UserError, require
 from vintagelm.files import fingerprint
 from vintagelm.training.config import LENGTH_KEYS, PATH_KEYS, Config, flatten, is_free, parse_config
 
-# Values that are taken as typed. Hydra's grammar would refuse a tilde or an accent, and split at a comma.
+# Values that are taken as typed. Hydra's grammar would split them at a comma, or read a list or a number.
 VERBATIM_KEYS = (
     *PATH_KEYS,
     "run_dir",
@@ -35,10 +37,12 @@ VERBATIM_KEYS = (
     "init_from",
     "branch_from",
     "sample_prompt",
+    "callbacks.upload.to",
 )
 LONGEST_NAME = 120
 
 OmegaConf.register_new_resolver("times", lambda factor, value: factor * value, replace=True)
+_config_files.register()
 
 
 @dataclass(frozen=True)
@@ -77,11 +81,23 @@ def read_settings(arguments: list[str]) -> list[Request]:
 
 
 def _quoted(argument: str) -> str:
-    key, _, value = argument.partition("=")
-    if key.lstrip("+") not in VERBATIM_KEYS or value == "null" or value.startswith(("'", '"', "${")):
+    """Quote the verbatim values, and those that Hydra would refuse, as it does a tilde, an accent or `<|end|>`."""
+    key, equals, value = argument.partition("=")
+    if not equals or not re.fullmatch(r"\+{0,2}[\w.]+", key):
+        return argument
+    for_hydra = key.lstrip("+") not in VERBATIM_KEYS or value == "null" or value.startswith(("'", '"', "${"))
+    if for_hydra and _parses(argument):
         return argument
     escaped = re.sub(r"(\\*)('|$)", lambda match: 2 * match[1] + (match[2] and "\\'"), value)
     return f"{key}='{escaped}'"
+
+
+def _parses(override: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([override])
+    except HydraException:
+        return False
+    return True
 
 
 def _checked(composed: DictConfig, overrides: list[str], swept: bool) -> Config:
@@ -95,6 +111,8 @@ def _checked(composed: DictConfig, overrides: list[str], swept: bool) -> Config:
         own = run_name({key: value for key, value in given.items() if key not in shared}).removeprefix("run_")
         values["run_dir"] = (values["run_dir"] or f"runs/{run_name(shared)}_sweep") + f"/{own}"
     values["run_dir"] = values["run_dir"] or f"runs/{run_name(given)}"
+    if values["sample_prompt"] is None:  # left empty in a file
+        values["sample_prompt"] = ""
     require(values["data_dir"], "data_dir cannot be empty.")
     return parse_config(values)
 
@@ -116,7 +134,8 @@ def _explained(error: Exception) -> str:
     if "hydra/launcher/submitit" in message:
         return "The launchers submitit_slurm and submitit_local come with: pip install 'vintagelm[cluster]'"
     if isinstance(error, MissingConfigException) and error.options:
-        return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
+        own = "A file of your own must end in .yaml, in a --config-dir."
+        return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}. {own}"
     if not (unknown := re.match(r"Could not override '([^']+)'", message)):
         return "The settings could not be read: " + " ".join(message.partition("\nSee http")[0].split("\n")[:4])
     with hydra.initialize_config_module("vintagelm.conf", version_base="1.3"):
