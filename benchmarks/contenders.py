@@ -10,10 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -25,8 +27,11 @@ from vintagelm.model.decoder import Decoder
 from vintagelm.prepare import prepare
 from vintagelm.tokens.order import validation_windows
 from vintagelm.training import hardware
+from vintagelm.training.fast_path import candidates, plan_passes
 from vintagelm.training.job import Job
 from vintagelm.training.optimizer import MuonAdamW
+from vintagelm.training.probe import Probe
+from vintagelm.training.replay import Replayed
 
 WITH_ALLOCATOR = "+allocator"  # after a peer's name: with vintagelm's malloc settings
 
@@ -38,9 +43,10 @@ class Measurement:
     val_loss: float | None
 
 
-def measure(name: str, overrides: list[str]) -> Measurement:
+def measure(name: str, overrides: list[str], validate: bool = True) -> Measurement:
+    """Without `validate`, the process ends with its last step."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, __file__, name, folder, *overrides, f"run_dir={folder}/run"]
+        command = [sys.executable, __file__, name, folder, str(validate), *overrides, f"run_dir={folder}/run"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}")
@@ -82,33 +88,46 @@ def micro_batch(job: Job, recomputing: bool = False) -> int:
     return max(size for size in range(1, max(1, int(tokens / train.context)) + 1) if train.batch_size % size == 0)
 
 
-def vintagelm(job: Job, overrides: list[str]) -> float:
+def vintagelm(job: Job, overrides: list[str], *, setting: str = "", disabled: str = "") -> float:
+    """The real command. To show what a part is worth, with one more setting or with one function doing nothing."""
     from vintagelm.cli.train import main
 
-    if status := main(overrides):
-        sys.exit(status)
+    with patch(f"vintagelm.training.{disabled}", return_value=None) if disabled else nullcontext():
+        if status := main([*overrides, *setting.split()]):
+            sys.exit(status)
     return job.run.summary()["val_loss"]
 
 
+def without_graphs(job: Job, overrides: list[str]) -> float:
+    with patch("vintagelm.training.fast_path.REPLAYED_STEP_FLOPS", 0):
+        return vintagelm(job, overrides)
+
+
 def bare_loop(job: Job, _: list[str]) -> None:
-    """vintagelm's model and optimizer with no Trainer, callbacks, logging or loading."""
+    """vintagelm's model, fast path and optimizer with no Trainer, callbacks, logging or loading."""
     hardware.keep_freed_memory()
     config, device = job.config, hardware.best_device()
-    decoder = Decoder(job.model, hardware.compute_dtype(config.precision, device)).initialise(0).to(device)
-    if config.compile is True:
-        decoder.compile_parts()
-    budget = memory.USABLE_SHARE * hardware.memory_bytes(device, 1) - memory.state_bytes(job.model)
-    sizes = config.train.context, config.train.batch_size, config.train.micro_batch_size
-    passes = memory.plan_passes(job.model, *sizes, budget, decoder.compute_dtype.itemsize, device.type)
+    dtype = hardware.compute_dtype(config.precision, device)
+    passes = plan_passes(job, dtype, device)
+    wanted = candidates(job, passes, dtype, device)
+    path = Probe(job.model, passes.rows, config.train.context, dtype, device).verify(wanted)
+    decoder = Decoder(job.model, dtype).initialise(0).to(device)
     decoder.recomputed_blocks = passes.recomputed_blocks
-    optimizer, windows = MuonAdamW(decoder, config.optim), Windows(job)
-    batches = torch.stack([windows[index] for index in range(len(windows))]).to(device)
-    for batch in batches.split(config.train.batch_size):
+    path.apply(decoder)
+    optimizer, windows = MuonAdamW(decoder, config.optim, path.replayed), Windows(job)
+
+    def gradients(batch: torch.Tensor) -> None:
+        optimizer.zero_grad()
         for rows in batch.split(passes.rows):
             (decoder(rows[:, :-1], rows[:, 1:].contiguous()) / config.train.step_tokens).backward()
         torch.nn.utils.clip_grad_norm_(decoder.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
+
+    backward = Replayed(gradients) if path.replayed else gradients
+    batches = torch.stack([windows[index] for index in range(len(windows))]).to(device)
+    with path.kernels():
+        for batch in batches.split(config.train.batch_size):
+            backward(batch)
+            optimizer.step()
 
 
 def trainer(job: Job, _: list[str], *, checkpointing: bool, compiled: bool, always_bf16: bool = False) -> float:
@@ -218,28 +237,41 @@ CONTENDERS = {
     "trainer": partial(trainer, checkpointing=False, compiled=False),
     "trainer-compiled": partial(trainer, checkpointing=False, compiled=True),
     "litgpt": litgpt,
+    "without-fp8": partial(vintagelm, setting="precision=bf16"),
+    "without-compiling": partial(vintagelm, setting="compile=false"),
+    "without-muon": partial(vintagelm, setting="optim=adamw"),
+    "without-attention-choice": partial(vintagelm, disabled="probe.Probe._fastest_attention"),
+    "without-allocator": partial(vintagelm, disabled="hardware.keep_freed_memory"),
+    "without-graphs": without_graphs,
 }
 
 
-def main(name: str, folder: str, *overrides: str) -> None:
+def main(name: str, folder: str, validate: str, *overrides: str) -> None:
     job, on_gpu = job_for(list(overrides)), torch.cuda.is_available()
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(job.config.data_path.resolve() / "compiled"))
     if name.endswith(WITH_ALLOCATOR):
         hardware.keep_freed_memory()
     started, ends = time.perf_counter(), []
 
+    def report(loss: float | None) -> None:
+        peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF)[2]
+        Path(folder, "result.json").write_text(json.dumps(asdict(Measurement(ends, peak, loss))))
+
     def clock(optimizer: Any, *_: Any) -> None:
-        """One clock for all. An optimizer that calls its base class's step comes here twice."""
+        """One clock for all. A wrapper's step comes here after that of the optimizer inside it."""
+        if hasattr(optimizer, "optimizer"):
+            return
         if on_gpu:
             torch.cuda.synchronize()
         ends.append(time.perf_counter() - started)
+        if len(ends) == job.steps and validate == "False":
+            report(None)
+            sys.exit()
 
     register_optimizer_step_post_hook(clock)
     loss = CONTENDERS[name.removesuffix(WITH_ALLOCATOR)](job, list(overrides))
-    peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    per_step = len(ends) // job.steps
-    result = Measurement(ends[per_step - 1 :: per_step], peak, loss)
-    Path(folder, "result.json").write_text(json.dumps(asdict(result)))
+    assert len(ends) == job.steps, f"the clock saw {len(ends)} steps of {job.steps}"
+    report(loss)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ python benchmarks/throughput.py [--shapes 5m] [--against reference] [--repeats 3
 import argparse
 import time
 from itertools import pairwise
+from operator import truediv
 from statistics import median
 
 import torch
-from contenders import WITH_ALLOCATOR, Measurement, job_for, measure
+from contenders import CONTENDERS, WITH_ALLOCATOR, Measurement, job_for, measure
 
 from vintagelm.training import hardware
 
@@ -18,7 +19,9 @@ SHAPES = {
     "1m": ("model=1m train.batch_size=16", 12),
     "5m": ("model=5m train.batch_size=16", 6),
     "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 3),
-    "vintage340m": ("model=vintage340m train.batch_size=120", 2),
+    "50m": ("model=50m train.batch_size=32", 20),
+    "125m": ("model=125m train.batch_size=64", 8),
+    "vintage340m": ("model=vintage340m train.batch_size=120", 3),
 }
 WARM_UP_STEPS = 2
 PEERS = ["reference", "trainer", "trainer-compiled", "litgpt"]
@@ -36,9 +39,10 @@ def matmul_flops(dtype: torch.dtype, device: torch.device) -> float:
     return 2 * size**3 / min(seconds)
 
 
-def step_seconds(result: Measurement) -> float:
-    ends = result.step_ends[WARM_UP_STEPS - 1 :]
-    return median(later - earlier for earlier, later in pairwise(ends))
+def step_seconds(runs: list[Measurement]) -> list[float]:
+    """The median step of each repeat, or each step if there is only one repeat."""
+    steps = [[later - earlier for earlier, later in pairwise(run.step_ends[WARM_UP_STEPS - 1 :])] for run in runs]
+    return steps[0] if len(steps) == 1 else [median(each) for each in steps]
 
 
 def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None:
@@ -54,21 +58,22 @@ def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None
     dtype = hardware.compute_dtype(job.config.precision, device)
     rate, train = matmul_flops(dtype, device), job.config.train
     print(f"\n{shape}: {job.model.parameters:,} parameters, {train.batch_size} x {train.context} tokens a step")
-    print(f"{device}, {dtype}, {rate / 1e9:,.0f} GFLOPS in a large product", flush=True)
+    hardware_name = torch.cuda.get_device_name() if device.type == "cuda" else device.type
+    print(f"{hardware_name}, {dtype}, {rate / 1e9:,.0f} GFLOPS in a large product", flush=True)
 
     results: dict[str, list[Measurement]] = {name: [] for name in names}
     for _ in range(repeats):  # interleaved, so that a slow minute hits everyone
         for name in list(results):
             try:
-                results[name].append(measure(name, overrides))
+                results[name].append(measure(name, overrides, validate=False))
             except RuntimeError as error:
                 print(f"{name} failed: {error}")
                 del results[name]
 
     print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (range)")
     for name, runs in results.items():
-        speed = train.step_tokens / median(map(step_seconds, runs))
-        ratios = [step_seconds(run) / step_seconds(ours) for run, ours in zip(runs, results["vintagelm"], strict=True)]
+        speed = train.step_tokens / median(step_seconds(runs))
+        ratios = list(map(truediv, step_seconds(runs), step_seconds(results["vintagelm"])))
         print(
             f"{name:28}{speed:9,.0f}{speed * job.model.flops_per_token(train.context) / rate:11.0%}"
             f"{runs[0].step_ends[WARM_UP_STEPS - 1]:11.0f}{min(run.peak_bytes for run in runs) / 1e6:9,.0f}"
@@ -91,7 +96,7 @@ def main() -> None:
     peers = [*PEERS, *(name + WITH_ALLOCATOR for name in PEERS if on_cpu), "bare-loop"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:3] if on_cpu else ["vintage340m"])
-    parser.add_argument("--against", nargs="*", choices=[*peers, "reference-bf16"], default=peers)
+    parser.add_argument("--against", nargs="*", choices=sorted({*peers, *CONTENDERS}), default=peers)
     parser.add_argument("--repeats", type=int, default=3 if on_cpu else 1)
     given, overrides = parser.parse_known_args()
     for shape in given.shapes:

@@ -27,7 +27,7 @@ class Progress(StepCallback):
             f"({job.steps:,} steps, {job.steps / job.epoch_steps:.2f} epochs, {job.flops(job.steps):.3g} FLOPs) "
             f"in {job.run.path}.\n"
             f"{model.trainer.world_size} x {model.device.type}, {str(model.decoder.compute_dtype)[6:]}, "
-            f"{'compiled' if model.compiled else 'not compiled'}; a step is {passes.count} x {passes.rows} sequences "
+            f"{model.fast_path}; a step is {passes.count} x {passes.rows} sequences "
             f"of {train.context} on each, with {passes.recomputed_blocks} blocks recomputed."
         )
         self.close("")

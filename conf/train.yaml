@@ -1,4 +1,4 @@
-# Every setting is described in docs/settings.md.
+# The settings are described in docs/training.md.
 defaults:
   - _self_
   - data: books

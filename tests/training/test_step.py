@@ -114,15 +114,7 @@ def test_without_a_compiler_the_run_goes_on(lab, tmp_path):
     assert "not compiled" in printed
 
 
-def test_a_compiler_that_gives_wrong_gradients_is_not_used(monkeypatch):
-    monkeypatch.setattr(Decoder, "compile_parts", lambda self: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
-    assert not hardware.compiling_works(SMALL, 2, 32, torch.float32, CPU)
-
-
 def test_what_auto_chooses(monkeypatch):
-    assert not hardware.wants_compiling("auto", 1e12, CPU)
-    assert hardware.wants_compiling("auto", 1e15, CPU)
-    assert not hardware.wants_compiling("auto", 1e20, torch.device("mps"))
     for native, dtype in [(True, torch.bfloat16), (False, torch.float32)]:
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
         monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation, native=native: native)
@@ -157,13 +149,6 @@ def test_vintage340m_is_split_to_fit_a_card(gigabytes, recomputes):
     assert passes.count * passes.rows == 120
     assert (0 < passes.recomputed_blocks < 20) == recomputes
     assert memory.pass_bytes(VINTAGE, passes.rows * 4096, passes.recomputed_blocks, 2, "cuda") <= budget
-
-
-@pytest.mark.gpu
-def test_the_fast_path_on_a_gpu(lab, finished_run):
-    printed = lab.command("trainer.accelerator=cuda", "trainer.devices=1", "precision=auto", "compile=true")
-    assert ", compiled" in printed
-    assert lab.run().summary()["val_loss"] == pytest.approx(finished_run.summary()["val_loss"], rel=0.02)
 
 
 def test_the_golden_curve(lab, tmp_path):

@@ -4,7 +4,8 @@ Weights keep their own type (fp32 in training) and are cast to the activations' 
 Shapes: B sequences, T tokens, D width, H heads, K head size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from vintagelm.model.config import ModelConfig
 from vintagelm.model.loss import NextTokenLoss
 
 Rotation = tuple[Tensor, Tensor]  # cosines and sines, each (T, 1, K/2)
+Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # computes what F.linear does
 
 
 class LayerCache:
@@ -33,14 +35,19 @@ class LayerCache:
         return self.keys[:, :, : self.length], self.values[:, :, : self.length]
 
 
-def project(x: Tensor, *layers: nn.Linear) -> Sequence[Tensor]:
-    """Each layer applied to x. Compiled, they become one product: joining the weights rides along with their cast."""
-    has_bias = layers[0].bias is not None
-    if not torch.compiler.is_compiling():
-        return [F.linear(x, each.weight.to(x.dtype), each.bias.to(x.dtype) if has_bias else None) for each in layers]
-    weight = torch.cat([each.weight.to(x.dtype) for each in layers])
-    bias = torch.cat([each.bias.to(x.dtype) for each in layers]) if has_bias else None
-    return F.linear(x, weight, bias).split([each.out_features for each in layers], dim=-1)
+class Projecting(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.product: Product = F.linear  # used only when compiled
+
+    def project(self, x: Tensor, *layers: nn.Linear) -> Sequence[Tensor]:
+        """Each layer applied to x. Compiled, they become one product, and their joining rides along with their cast."""
+        weights = [each.weight.to(x.dtype) for each in layers]
+        biases = [each.bias.to(x.dtype) for each in layers if each.bias is not None]
+        if not torch.compiler.is_compiling():
+            return [F.linear(x, weight, bias) for weight, bias in zip_longest(weights, biases)]
+        joined = self.product(x, torch.cat(weights), torch.cat(biases) if biases else None)
+        return joined.split([each.out_features for each in layers], dim=-1)
 
 
 def rotate(x: Tensor, rotation: Rotation) -> Tensor:
@@ -63,7 +70,7 @@ class Norm(nn.Module):
         return F.layer_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
 
 
-class Attention(nn.Module):
+class Attention(Projecting):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.head_width = config.head_width
@@ -77,7 +84,7 @@ class Attention(nn.Module):
 
     def split_heads(self, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, each (B, H, T, K)."""
-        projected = project(x, self.query, self.key, self.value)
+        projected = self.project(x, self.query, self.key, self.value)
         query, key, value = (each.unflatten(-1, (-1, self.head_width)) for each in projected)
         query, key = self.query_norm(query), self.key_norm(key)
         if rotation is not None:
@@ -93,10 +100,10 @@ class Attention(nn.Module):
         grouped = key.shape[1] != query.shape[1]
         # After its prompt a cache is fed one token at a time, and that token may see everything.
         mixed = F.scaled_dot_product_attention(query, key, value, is_causal=x.shape[1] > 1, enable_gqa=grouped)
-        return project(mixed.transpose(1, 2).flatten(2), self.output)[0]
+        return self.project(mixed.transpose(1, 2).flatten(2), self.output)[0]
 
 
-class MLP(nn.Module):
+class MLP(Projecting):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.approximate = "tanh" if config.mlp == "gelu_tanh" else "none"
@@ -106,11 +113,11 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.gate is None:
-            hidden = F.gelu(project(x, self.up)[0], approximate=self.approximate)
+            hidden = F.gelu(self.project(x, self.up)[0], approximate=self.approximate)
         else:
-            gate, up = project(x, self.gate, self.up)
+            gate, up = self.project(x, self.gate, self.up)
             hidden = F.silu(gate) * up
-        return project(hidden, self.down)[0]
+        return self.project(hidden, self.down)[0]
 
 
 class Block(nn.Module):
@@ -205,6 +212,11 @@ class Decoder(nn.Module):
         for row, generator in zip(kept, generators, strict=True):
             row.bernoulli_(1 - self.config.dropout, generator=generator)
         return kept
+
+    def use_product(self, product: Product) -> None:
+        for module in self.modules():
+            if isinstance(module, Projecting):
+                module.product = product
 
     def compile_parts(self) -> None:
         """Compile in place, which keeps the parameters' names. All blocks share one compiled graph."""

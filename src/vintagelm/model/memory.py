@@ -20,6 +20,7 @@ class Passes:
     count: int
     rows: int
     recomputed_blocks: int = 0
+    roomy: bool = False  # whether a second pass would fit beside the first
 
 
 def state_bytes(model: ModelConfig, shards: int = 1) -> int:
@@ -48,8 +49,8 @@ def plan_passes(
 ) -> Passes:
     """Split a rank's `rows` into passes that fit in `budget` bytes, recomputing only as many blocks as it must."""
 
-    def fits(size: int, recomputed: int) -> bool:
-        return pass_bytes(model, size * context, recomputed, item_bytes, device) <= budget
+    def fits(size: int, recomputed: int, room: float = budget) -> bool:
+        return pass_bytes(model, size * context, recomputed, item_bytes, device) <= room
 
     if isinstance(asked, int):
         largest = min(asked, rows)
@@ -62,7 +63,7 @@ def plan_passes(
     size = math.ceil(rows / count)
     for recomputed in range(model.layers + 1):
         if fits(size, recomputed):
-            return Passes(count, size, recomputed)
+            return Passes(count, size, recomputed, fits(size, 0, budget / 2))
     raise UserError(
         f"A pass of {size} x {context} tokens does not fit in this device's memory beside the model. Lower "
         "train.micro_batch_size or train.context, choose a smaller model, or use trainer.strategy=fsdp2 on more GPUs."

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -12,14 +13,16 @@ from lightning import LightningModule
 from torch import Tensor
 
 from vintagelm.inference.snapshot import load_model
-from vintagelm.model import memory
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.loss import IGNORED
 from vintagelm.training import checkpoints, hardware
 from vintagelm.training.background import BackgroundWriter
+from vintagelm.training.fast_path import candidates, plan_passes
 from vintagelm.training.job import Job
 from vintagelm.training.optimizer import MuonAdamW
+from vintagelm.training.probe import Probe
 from vintagelm.training.recovery import Rollbacks
+from vintagelm.training.replay import Replayed
 from vintagelm.training.resume import rewind
 from vintagelm.training.run import Row
 from vintagelm.training.schedule import lr_factor
@@ -82,33 +85,22 @@ class LanguageModel(LightningModule):
         config, trainer, device = self.job.config, self.trainer, self.trainer.strategy.root_device
         dtype = self.decoder.compute_dtype = hardware.compute_dtype(config.precision, device)
         self.sharded = config.trainer.strategy == "fsdp2" and trainer.world_size > 1
-        self.passes = trainer.strategy.broadcast(
-            memory.plan_passes(
-                self.job.model,
-                config.train.context,
-                rows=math.ceil(config.train.batch_size / trainer.world_size),
-                asked=config.train.micro_batch_size,
-                budget=memory.USABLE_SHARE * hardware.memory_bytes(device, trainer.num_devices)
-                - memory.state_bytes(self.job.model, trainer.world_size if self.sharded else 1),
-                item_bytes=dtype.itemsize,
-                device=device.type,
-            )
-        )
+        passes = plan_passes(self.job, dtype, device, trainer.world_size, trainer.num_devices)
+        self.passes = trainer.strategy.broadcast(passes)
         self.decoder.recomputed_blocks = self.passes.recomputed_blocks
-        self.compiled = False
-        if hardware.wants_compiling(config.compile, self.job.flops(self.job.steps), device):
+        wanted = candidates(self.job, self.passes, dtype, device, trainer.world_size)
+        if wanted.compiled:
             log.info("Compiling. The result is kept for the next start.")
-            shape = self.passes.rows, config.train.context
-            self.compiled = hardware.compiling_works(self.job.model, *shape, dtype, device)
+        path = Probe(self.job.model, self.passes.rows, config.train.context, dtype, device).verify(wanted)
+        self.fast_path = replace(path, fp8=trainer.strategy.reduce_boolean_decision(path.fp8))
 
     def configure_model(self) -> None:
-        if self.compiled:
-            self.decoder.compile_parts()
+        self.fast_path.apply(self.decoder)
         if self.sharded:
             shard(self.decoder, self.device_mesh["data_parallel"])  # type: ignore[index]
 
     def configure_optimizers(self) -> MuonAdamW:
-        self.optimizer = MuonAdamW(self.decoder, self.job.config.optim)
+        self.optimizer = MuonAdamW(self.decoder, self.job.config.optim, self.fast_path.replayed)
         for name, weight in self.decoder.named_parameters():
             for key, saved in self._saved_moments.pop(name, {}).items():
                 self.optimizer.state[weight][key] = shard_like(saved, weight) if saved.ndim else saved.to(weight.device)
@@ -116,29 +108,18 @@ class LanguageModel(LightningModule):
 
     def on_train_start(self) -> None:
         self._weights = list(self.decoder.parameters())
+        self._backward = Replayed(self._gradients) if self.fast_path.replayed else self._gradients
         self._clock = time.perf_counter()
 
     def training_step(self, batch: Batch) -> None:
-        config, world = self.job.config, self.trainer.world_size
-        loss = torch.zeros((), device=self.device)
-        for index, seeds in enumerate(batch.dropout_seeds):
-            with self._gradient_sync(index == self.passes.count - 1):
-                share = self.decoder(batch.inputs[index], batch.targets[index], seeds) / config.train.step_tokens
-                self.manual_backward(share * world)  # the ranks' gradients are averaged, and we want their sum
-            loss += share.detach()
-
-        norm = torch.nn.utils.get_total_norm([weight.grad for weight in self._weights if weight.grad is not None])
-        if config.optim.clip:
-            torch.nn.utils.clip_grads_with_norm_(self._weights, config.optim.clip, norm)
-        mean_loss, grad_norm = self._agree(loss, whole(norm))
-
+        config = self.job.config
+        mean_loss, grad_norm = self._agree(self._backward(batch.inputs, batch.targets, seeds=batch.dropout_seeds))
         self.step = batch.step
         lr = config.optim.lr * lr_factor(config.optim, self.step, self.job.steps)
         lr *= self.rollbacks.in_force(self.step).lr_scale
         if math.isfinite(mean_loss) and math.isfinite(grad_norm):
-            self.optimizer.set_lr(lr)
+            self.optimizer.lr = lr
             self.optimizer.step()
-        self.optimizer.zero_grad()
 
         self.row = {
             "step": self.step,
@@ -152,15 +133,31 @@ class LanguageModel(LightningModule):
         self.validating_step = self.step % (config.validation.every or self.job.steps) == 0 or self.at_last_step
         self.trainer.limit_val_batches = float(self.validating_step)
 
+    def _gradients(self, inputs: Tensor, targets: Tensor, seeds: list[list[int]]) -> Tensor:
+        """Leaves clipped gradients on the weights. Returns this rank's parts of the mean loss and of their norm."""
+        config, world = self.job.config, self.trainer.world_size
+        self.optimizer.zero_grad()
+        loss = torch.zeros((), device=self.device)
+        for index in range(self.passes.count):
+            with self._gradient_sync(index == self.passes.count - 1), self.fast_path.kernels():
+                share = self.decoder(inputs[index], targets[index], seeds[index]) / config.train.step_tokens
+                self.manual_backward(share * world)  # the ranks' gradients are averaged, and we want their sum
+            loss += share.detach()
+
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in self._weights if weight.grad is not None])
+        if config.optim.clip:
+            torch.nn.utils.clip_grads_with_norm_(self._weights, config.optim.clip, norm)
+        return torch.stack([loss, whole(norm) * self.is_first])
+
     def _gradient_sync(self, last_pass: bool) -> AbstractContextManager[Any]:
         """DDP reduces once a step. FSDP2 reduces at every pass, since waiting would mean whole gradients."""
         block = getattr(self.trainer.strategy, "block_backward_sync", None)
         return block() if block and not last_pass else nullcontext()
 
-    def _agree(self, loss: Tensor, norm: Tensor) -> tuple[float, float]:
+    def _agree(self, loss_and_norm: Tensor) -> tuple[float, float]:
         """The step's one wait for the device. All ranks get the same numbers, so they make the same decisions."""
         asked = torch.tensor([float(name in self.requests) for name in REQUESTS]).to(self.device, non_blocking=True)
-        mine = torch.cat([torch.stack([loss, norm * self.is_first]), asked])
+        mine = torch.cat([loss_and_norm, asked])
         total_loss, first_norm, *votes = self.trainer.strategy.reduce(mine, reduce_op="sum").tolist()
         self.agreed = {name for name, count in zip(REQUESTS, votes, strict=True) if count}
         return total_loss, first_norm
@@ -172,8 +169,8 @@ class LanguageModel(LightningModule):
 
     def validation_step(self, batch: tuple[int, Tensor, Tensor]) -> None:
         source, inputs, targets = batch
-        # Validation is too short to repay a second compilation.
-        with torch.compiler.set_stance("force_eager") if self.compiled else nullcontext():
+        # Validation is too short to repay a second compilation. Uncompiled, it is also free of fp8.
+        with torch.compiler.set_stance("force_eager") if self.fast_path.compiled else nullcontext():
             self.validation_loss.update(source, self.decoder(inputs, targets), (targets != IGNORED).sum())
 
     def on_validation_epoch_end(self) -> None:

@@ -6,9 +6,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from vintagelm.model.decoder import Decoder
 from vintagelm.training.config import OptimConfig
+from vintagelm.training.replay import Replayed
 from vintagelm.training.sharding import shard_like, whole
 
 # A quintic that drives every singular value to about 1 in five steps: the one torch.optim.Muon uses.
@@ -42,11 +44,12 @@ def orthogonalise_together(matrices: Tensor) -> Tensor:
     return results.flatten(0, 1)[: len(matrices)]
 
 
-class MuonAdamW(torch.optim.AdamW):
+class MuonAdamW(torch.optim.Optimizer):
     """Groups marked `muon` hold matrices of one shape. With optim=adamw there are none."""
 
-    def __init__(self, decoder: Decoder, config: OptimConfig) -> None:
-        self.momentum, self.compute_dtype = config.momentum, decoder.compute_dtype
+    def __init__(self, decoder: Decoder, config: OptimConfig, replayed: bool = False) -> None:
+        self.config, self.compute_dtype, self.lr = config, decoder.compute_dtype, config.lr
+        self._replay = Replayed(self._update) if replayed else None
         muon = config.kind == "muon"
         vectors, embeddings, matrices = [], [], defaultdict(list)
         for name, weight in decoder.named_parameters():
@@ -58,7 +61,7 @@ class MuonAdamW(torch.optim.AdamW):
                 embeddings.append(weight)
 
         def group(params: list[Any], ratio: float, decay: float, muon: bool = False) -> dict[str, Any]:
-            return {"params": params, "lr_ratio": ratio, "lr": config.lr * ratio, "weight_decay": decay, "muon": muon}
+            return {"params": params, "lr_ratio": ratio, "weight_decay": decay, "muon": muon}
 
         # The logits sum over the width, so a wider head needs smaller steps. optim=adamw keeps one rate for all.
         narrowness = min(2.0, REFERENCE_WIDTH / decoder.config.width) if muon else 1.0
@@ -67,33 +70,45 @@ class MuonAdamW(torch.optim.AdamW):
             group(embeddings, config.embedding_lr_ratio * narrowness, config.weight_decay),
             *(group(alike, 1.0, config.weight_decay, muon) for alike in matrices.values()),
         ]
-        super().__init__(groups, betas=config.betas, fused=True)
-
-    def set_lr(self, lr: float) -> None:
-        for group in self.param_groups:
-            group["lr"] = lr * group["lr_ratio"]
+        super().__init__(groups, {})
 
     def step(self, closure: Any = None) -> Any:
+        """One update at the rate `self.lr`. It overwrites the gradients."""
         loss = closure() if closure else None
-        for group in self.param_groups:
-            if group["muon"]:
-                self._muon_step(group["params"], group["lr"], group["weight_decay"])
-        super().step()  # passes over the matrices, whose gradients are gone by now
+        if self._replay:  # a graph would keep a plain number for good
+            self._replay(torch.full((), self.lr, device="cuda"))
+        else:
+            self._update(self.lr)
         return loss
 
     @torch.no_grad()
-    def _muon_step(self, weights: list[Any], lr: float, weight_decay: float) -> None:
-        gradients = [weight.grad for weight in weights]
+    def _update(self, lr: Any) -> None:
+        for group in self.param_groups:
+            update = self._muon if group["muon"] else self._adamw
+            update(group["params"], lr * group["lr_ratio"], group["weight_decay"])
+
+    def _moments(self, weights: list[Any], name: str) -> list[Tensor]:
         for weight in weights:
-            weight.grad = None
-            if not self.state[weight]:
-                self.state[weight]["momentum"] = torch.zeros_like(weight)
-        momenta = [self.state[weight]["momentum"] for weight in weights]
-        torch._foreach_lerp_(momenta, gradients, 1 - self.momentum)
-        torch._foreach_lerp_(gradients, momenta, self.momentum)  # Nesterov's look-ahead
+            if name not in self.state[weight]:
+                zeros = torch.zeros((), device=weight.device) if name == "step" else torch.zeros_like(weight)
+                self.state[weight][name] = zeros
+        return [self.state[weight][name] for weight in weights]
+
+    def _adamw(self, weights: list[Any], lr: Any, weight_decay: float) -> None:
+        means, squares, steps = (self._moments(weights, name) for name in ("exp_avg", "exp_avg_sq", "step"))
+        beta1, beta2 = self.config.betas
+        settings = {"lr": lr, "beta1": beta1, "beta2": beta2, "weight_decay": weight_decay, "eps": 1e-8}
+        gradients = [weight.grad for weight in weights]
+        adamw(weights, gradients, means, squares, [], steps, fused=True, amsgrad=False, maximize=False, **settings)
+
+    def _muon(self, weights: list[Any], lr: Any, weight_decay: float) -> None:
+        gradients, momenta = [weight.grad for weight in weights], self._moments(weights, "momentum")
+        torch._foreach_lerp_(momenta, gradients, 1 - self.config.momentum)
+        torch._foreach_lerp_(gradients, momenta, self.config.momentum)  # Nesterov's look-ahead
 
         updates = orthogonalise_together(torch.stack([whole(each.to(self.compute_dtype)) for each in gradients]))
         rows, columns = weights[0].shape
+        updates = updates.to(torch.float32, memory_format=torch.contiguous_format)
+        updates *= -lr * max(1, rows / columns) ** 0.5
         torch._foreach_mul_(weights, 1 - lr * weight_decay)
-        for weight, update in zip(weights, updates, strict=True):
-            weight.add_(shard_like(update, weight), alpha=-lr * max(1, rows / columns) ** 0.5)
+        torch._foreach_add_(weights, [shard_like(*pair) for pair in zip(updates, weights, strict=True)])

@@ -1,0 +1,127 @@
+"""Tries each optimisation at a run's start against the plain computation, and leaves out what fails."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils import get_total_norm
+
+from vintagelm.model.config import ModelConfig
+from vintagelm.model.decoder import Decoder
+from vintagelm.model.loss import IGNORED
+from vintagelm.training.fast_path import ATTENTION_KERNELS, FastPath
+from vintagelm.training.replay import Replayed
+
+log = logging.getLogger(__name__)
+
+BF16_ERROR, FP8_ERROR = 0.05, 0.2  # relative, in the gradients: a few times what rounding alone gives
+FP8_GAIN = 1.05  # the least that is worth its rounding
+
+
+class Probe:
+    """One block of the model on one pass of random tokens. At the run's shapes, so the run reuses what it compiles."""
+
+    def __init__(self, config: ModelConfig, rows: int, context: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.config, self.dtype, self.device = replace(config, layers=1, zero_init=False), dtype, device
+        batch = torch.randint(config.vocab_size, (2, rows, context), generator=torch.Generator().manual_seed(0))
+        self.tokens, self.targets = batch.to(device)
+        self.targets[1:] = IGNORED  # so that the plain pass needs only one row
+        self.seeds = range(rows)
+
+    def verify(self, wanted: FastPath) -> FastPath:
+        """The parts of `wanted` that work here, with the fastest attention that does."""
+        path = FastPath(attention=self._fastest_attention())
+        if wanted.compiled and self._passes("torch.compile", replace(path, compiled=True)):
+            path = replace(path, compiled=True)
+            if wanted.fp8 and self._passes("fp8", replace(path, fp8=True), faster_than=path):
+                path = replace(path, fp8=True)
+        return replace(path, replayed=wanted.replayed and self._passes("CUDA graphs", replace(path, replayed=True)))
+
+    def _passes(self, name: str, path: FastPath, faster_than: FastPath | None = None) -> bool:
+        try:
+            if not (error := self.error(path)) < (FP8_ERROR if path.fp8 else BF16_ERROR):  # NaN fails too
+                problem = f"its gradients are off by {error:.0%}"
+            elif faster_than and (gain := self._seconds(faster_than) / self._seconds(path)) < FP8_GAIN:
+                problem = f"it runs at only {gain:.2f} times the speed of bf16"
+            else:
+                return True
+        except Exception as failure:  # a missing compiler, a fault in Inductor, an unsupported card
+            problem = str(failure).strip().partition("\n")[0] or repr(failure)
+        log.warning("Training without %s: %s", name, problem)
+        return False
+
+    def error(self, path: FastPath) -> float:
+        """How far the path's gradients are from the plain ones."""
+        gradients: Callable[[Tensor], list[Tensor]] = partial(self._gradients, self._decoder(path))
+        with path.kernels():
+            if path.replayed:
+                gradients = Replayed(gradients)
+                for _ in range(2):  # recorded on other tokens than those that it is checked on
+                    gradients(self.tokens.flip(1))
+            return _distance(gradients(self.tokens), self._gradients(self._decoder(FastPath()), self.tokens[:1]))
+
+    def _seconds(self, path: FastPath) -> float:
+        decoder = self._decoder(path)
+        with path.kernels():
+            return _best_seconds(lambda: decoder.hidden(self.tokens, None, self.seeds).sum().backward())
+
+    def _decoder(self, path: FastPath) -> Decoder:
+        decoder = Decoder(self.config, self.dtype).initialise(0).to(self.device)
+        path.apply(decoder)
+        return decoder
+
+    def _gradients(self, decoder: Decoder, tokens: Tensor) -> list[Tensor]:
+        loss = decoder(tokens, self.targets[: len(tokens)], self.seeds[: len(tokens)])
+        return list(torch.autograd.grad(loss, list(decoder.parameters())))
+
+    def _fastest_attention(self) -> str | None:
+        if self.device.type != "cuda" or self.dtype != torch.bfloat16:
+            return None
+        config, (rows, context) = self.config, self.tokens.shape
+        generator = torch.Generator(self.device).manual_seed(0)
+        shapes = [(rows, context, heads, config.head_width) for heads in (config.heads, *[config.key_heads] * 2)]
+        inputs = [torch.randn(each, generator=generator, device=self.device).transpose(1, 2) for each in shapes]
+        # Checked on one group of heads in one row, since the plain kernel holds every score.
+        group = config.heads // config.key_heads
+
+        def attend(kernel: SDPBackend, *tensors: Tensor) -> list[Tensor]:
+            query, key, value = (each.detach().requires_grad_() for each in tensors)
+            with sdpa_kernel(kernel):
+                mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=group > 1)
+                return [mixed, *torch.autograd.grad(mixed, (query, key, value), query.detach())]
+
+        def first_group(tensors: list[Tensor]) -> list[Tensor]:
+            return [each[:1, : each.shape[1] // config.key_heads] for each in tensors]
+
+        expected, seconds = attend(SDPBackend.MATH, *first_group(inputs)), {}
+        inputs = [each.bfloat16() for each in inputs]
+        for name, kernel in ATTENTION_KERNELS.items():
+            with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):  # not on this card, or this shape
+                if _distance(first_group(attend(kernel, *inputs)), expected) < BF16_ERROR:
+                    seconds[name] = _best_seconds(partial(attend, kernel, *inputs))
+        return min(seconds, key=seconds.__getitem__, default=None)
+
+
+def _distance(ours: list[Tensor], expected: list[Tensor]) -> float:
+    errors = [each - plain for each, plain in zip(ours, expected, strict=True)]
+    return float(get_total_norm(errors) / get_total_norm(expected))
+
+
+def _best_seconds(work: Callable[[], Any]) -> float:
+    times = []
+    for _ in range(6):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        work()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)

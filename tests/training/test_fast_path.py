@@ -1,0 +1,98 @@
+"""Choosing the fast path and falling back from it, without a GPU."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from vintagelm.model.config import ModelConfig
+from vintagelm.model.decoder import Decoder
+from vintagelm.model.memory import Passes
+from vintagelm.training import probe
+from vintagelm.training.fast_path import FastPath, candidates
+from vintagelm.training.probe import Probe
+
+SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100)
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+ONE_PASS = Passes(1, 6, roomy=True)
+EVERYTHING = FastPath(compiled=True, fp8=True, replayed=True)
+LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precision=auto"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "machine", "expected"),
+    [
+        ([], {"device": CPU}, FastPath()),
+        (["train.steps=10000000"], {"device": CPU}, FastPath(compiled=True)),
+        (["train.steps=10000000", "compile=false"], {"device": CPU}, FastPath()),
+        ([*LARGE, "train.steps=10000"], {"device": torch.device("mps")}, FastPath()),
+        ([], {}, FastPath(replayed=True)),
+        ([], {"ranks": 2}, FastPath()),
+        ([], {"passes": replace(ONE_PASS, roomy=False)}, FastPath()),
+        (["model.dropout=0.1"], {}, FastPath()),
+        (["compile=true", "precision=auto"], {}, FastPath(compiled=True, replayed=True)),
+        ([*LARGE, "train.steps=100"], {}, FastPath(compiled=True)),
+        ([*LARGE, "train.steps=10000"], {}, FastPath(compiled=True, fp8=True)),
+        ([*LARGE, "train.steps=10000"], {"capability": (8, 6)}, FastPath(compiled=True)),
+        ([*LARGE, "train.steps=10000", "precision=bf16"], {}, FastPath(compiled=True)),
+        ([*LARGE, "train.steps=10000", "compile=false"], {}, FastPath()),
+    ],
+)
+def test_what_is_worth_trying(lab, monkeypatch, overrides, machine, expected):
+    machine = {"passes": ONE_PASS, "dtype": torch.bfloat16, "device": CUDA, "capability": (12, 0)} | machine
+    capability = machine.pop("capability")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert candidates(lab.job(*overrides), **machine) == expected
+
+
+def broken(path):
+    raise RuntimeError("no kernel image\nand a long trace")
+
+
+@pytest.mark.parametrize(
+    ("error", "fp8_seconds", "expected", "said"),
+    [
+        (lambda path: 0.1 if path.fp8 else 0.01, 0.8, EVERYTHING, []),
+        (
+            lambda path: 0.01,
+            0.99,
+            replace(EVERYTHING, fp8=False),
+            ["fp8: it runs at only 1.01 times the speed of bf16"],
+        ),
+        (lambda path: 0.5 * path.fp8, 0.8, replace(EVERYTHING, fp8=False), ["fp8: its gradients are off by 50%"]),
+        (
+            lambda path: torch.nan if path.replayed else 0,
+            0.8,
+            replace(EVERYTHING, replayed=False),
+            ["CUDA graphs: its gradients are off by nan%"],
+        ),
+        (lambda path: path.compiled and broken(path), 0.8, FastPath(replayed=True), ["torch.compile: no kernel image"]),
+    ],
+)
+def test_a_part_that_fails_is_left_out_and_named(monkeypatch, error, fp8_seconds, expected, said):
+    warnings = []
+    monkeypatch.setattr(probe.log, "warning", lambda text, *values: warnings.append(text % values))
+    monkeypatch.setattr(Probe, "error", staticmethod(error))
+    monkeypatch.setattr(Probe, "_seconds", lambda self, path: fp8_seconds if path.fp8 else 1)
+    assert Probe(SMALL, 2, 32, torch.float32, CPU).verify(EVERYTHING) == expected
+    assert warnings == [f"Training without {each}" for each in said]
+
+
+def test_a_compiler_that_gives_wrong_gradients_is_not_used(monkeypatch):
+    monkeypatch.setattr(Decoder, "compile_parts", lambda self: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
+    assert not Probe(SMALL, 2, 32, torch.float32, CPU).verify(FastPath(compiled=True)).compiled
+
+
+def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():
+    from vintagelm.training import fp8
+
+    generator = torch.Generator().manual_seed(0)
+    x, weight, bias = (torch.randn(shape, generator=generator) for shape in [(2, 16, 32), (48, 32), (48,)])
+    inputs = [each.requires_grad_() for each in (x, weight, bias)]
+    ours, plain = fp8.linear(*inputs), torch.nn.functional.linear(*inputs)
+    small = 1e-9 * plain.detach()  # as a loss averaged over a large batch gives
+    pairs = zip(torch.autograd.grad(ours, inputs, small), torch.autograd.grad(plain, inputs, small), strict=True)
+    for each, expected in [(ours, plain), *pairs]:
+        assert (each - expected).norm() < 0.06 * expected.norm()
+    assert not ours.equal(plain)
+    assert fp8.linear(x, torch.zeros_like(weight), None).eq(0).all()
