@@ -109,8 +109,7 @@ def bare_loop(job: Job, _: list[str]) -> None:
     config, device = job.config, hardware.best_device()
     dtype = hardware.compute_dtype(config.precision, device)
     passes = plan_passes(job, dtype, device)
-    wanted = candidates(job, passes, dtype, device)
-    path = Probe(job.model, passes.rows, config.train.context, dtype, device).verify(wanted)
+    path = Probe(job, passes.rows, dtype, device).verify(candidates(job, passes, dtype, device))
     decoder = Decoder(job.model, dtype).initialise(0).to(device)
     decoder.recomputed_blocks = passes.recomputed_blocks
     path.apply(decoder)

@@ -5,14 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.memory import Passes
 from vintagelm.training import probe
 from vintagelm.training.fast_path import FastPath, candidates
 from vintagelm.training.probe import Probe
 
-SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100)
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 ONE_PASS = Passes(1, 6, roomy=True)
 EVERYTHING = FastPath(compiled=True, fp8=True, replayed=True)
@@ -59,28 +57,39 @@ def broken(path):
             replace(EVERYTHING, fp8=False),
             ["fp8: it runs at only 1.01 times the speed of bf16"],
         ),
-        (lambda path: 0.5 * path.fp8, 0.8, replace(EVERYTHING, fp8=False), ["fp8: its gradients are off by 50%"]),
+        (lambda path: 0.5 * path.fp8, 0.8, replace(EVERYTHING, fp8=False), ["fp8: its results are off by 50%"]),
         (
             lambda path: torch.nan if path.replayed else 0,
             0.8,
             replace(EVERYTHING, replayed=False),
-            ["CUDA graphs: its gradients are off by nan%"],
+            ["CUDA graphs: its results are off by nan%"],
         ),
         (lambda path: path.compiled and broken(path), 0.8, FastPath(replayed=True), ["torch.compile: no kernel image"]),
     ],
 )
-def test_a_part_that_fails_is_left_out_and_named(monkeypatch, error, fp8_seconds, expected, said):
+def test_a_part_that_fails_is_left_out_and_named(lab, monkeypatch, error, fp8_seconds, expected, said):
     warnings = []
     monkeypatch.setattr(probe.log, "warning", lambda text, *values: warnings.append(text % values))
     monkeypatch.setattr(Probe, "error", staticmethod(error))
     monkeypatch.setattr(Probe, "_seconds", lambda self, path: fp8_seconds if path.fp8 else 1)
-    assert Probe(SMALL, 2, 32, torch.float32, CPU).verify(EVERYTHING) == expected
+    assert Probe(lab.job(), 2, torch.float32, CPU).verify(EVERYTHING) == expected
     assert warnings == [f"Training without {each}" for each in said]
 
 
-def test_a_compiler_that_gives_wrong_gradients_is_not_used(monkeypatch):
+def test_a_compiler_that_gives_wrong_gradients_is_not_used(lab, monkeypatch):
     monkeypatch.setattr(Decoder, "compile_parts", lambda self: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
-    assert not Probe(SMALL, 2, 32, torch.float32, CPU).verify(FastPath(compiled=True)).compiled
+    assert not Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(compiled=True)).compiled
+
+
+@pytest.mark.parametrize("stale", [None, "probe", "optimizer"])
+def test_a_graph_that_ignores_its_new_inputs_is_not_used(lab, monkeypatch, stale):
+    def ignoring(function):
+        seen = []
+        return lambda tensor: seen.append(tensor) or function(seen[:2][-1])
+
+    for name in ("probe", "optimizer"):
+        monkeypatch.setattr(f"vintagelm.training.{name}.Replayed", ignoring if name == stale else lambda each: each)
+    assert Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(replayed=True)).replayed == (stale is None)
 
 
 def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():

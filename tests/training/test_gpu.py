@@ -8,7 +8,6 @@ import torch.distributed as dist
 
 from faults import callback
 from runs import curve, vintagelm
-from vintagelm.model.config import ModelConfig
 from vintagelm.training.fast_path import ATTENTION_KERNELS, FastPath
 from vintagelm.training.optimizer import orthogonalise, orthogonalise_together
 from vintagelm.training.probe import Probe
@@ -17,7 +16,7 @@ pytestmark = pytest.mark.gpu
 
 CUDA = torch.device("cuda")
 ON_GPU = ["trainer.accelerator=cuda", "trainer.devices=1"]
-WIDE = ModelConfig(layers=1, width=1024, heads=16, kv_heads=4, mlp_width=4096, context=1024, vocab_size=4096)
+WIDE = ["model.width=1024", "model.heads=16", "model.kv_heads=4", "model.mlp_width=4096", "model.context=1024"]
 
 
 def losses(run):
@@ -47,16 +46,16 @@ def test_dropout_and_several_passes_train_without_graphs(lab):
     assert losses(lab.run("one")) == pytest.approx(losses(lab.run("three")), rel=2e-3)
 
 
-def test_fp8_passes_its_check_of_the_gradients():
+def test_fp8_passes_its_check_of_the_gradients(lab):
     if torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("this card has no fp8")
-    probe = Probe(WIDE, 2, 1024, torch.bfloat16, CUDA)
+    probe = Probe(lab.job(*WIDE), 2, torch.bfloat16, CUDA)
     assert 0.01 < probe.error(FastPath(compiled=True, fp8=True)) < 0.15
 
 
-def test_an_attention_kernel_that_is_wrong_is_passed_over(monkeypatch):
+def test_an_attention_kernel_that_is_wrong_is_passed_over(lab, monkeypatch):
     right = torch.nn.functional.scaled_dot_product_attention
-    probe = Probe(WIDE, 2, 1024, torch.bfloat16, CUDA)
+    probe = Probe(lab.job(*WIDE), 2, torch.bfloat16, CUDA)
     first = probe.verify(FastPath()).attention
 
     def faulty(*tensors, **options):

@@ -91,7 +91,7 @@ class LanguageModel(LightningModule):
         wanted = candidates(self.job, self.passes, dtype, device, trainer.world_size)
         if wanted.compiled:
             log.info("Compiling. The result is kept for the next start.")
-        path = Probe(self.job.model, self.passes.rows, config.train.context, dtype, device).verify(wanted)
+        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted)
         self.fast_path = replace(path, fp8=trainer.strategy.reduce_boolean_decision(path.fp8))
 
     def configure_model(self) -> None:

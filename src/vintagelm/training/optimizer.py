@@ -76,7 +76,7 @@ class MuonAdamW(torch.optim.Optimizer):
         """One update at the rate `self.lr`. It overwrites the gradients."""
         loss = closure() if closure else None
         if self._replay:  # a graph would keep a plain number for good
-            self._replay(torch.full((), self.lr, device="cuda"))
+            self._replay(torch.full((), self.lr, device=self.param_groups[0]["params"][0].device))
         else:
             self._update(self.lr)
         return loss

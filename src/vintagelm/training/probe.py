@@ -15,10 +15,11 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils import get_total_norm
 
-from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.loss import IGNORED
 from vintagelm.training.fast_path import ATTENTION_KERNELS, FastPath
+from vintagelm.training.job import Job
+from vintagelm.training.optimizer import MuonAdamW
 from vintagelm.training.replay import Replayed
 
 log = logging.getLogger(__name__)
@@ -30,9 +31,11 @@ FP8_GAIN = 1.05  # the least that is worth its rounding
 class Probe:
     """One block of the model on one pass of random tokens. At the run's shapes, so the run reuses what it compiles."""
 
-    def __init__(self, config: ModelConfig, rows: int, context: int, dtype: torch.dtype, device: torch.device) -> None:
-        self.config, self.dtype, self.device = replace(config, layers=1, zero_init=False), dtype, device
-        batch = torch.randint(config.vocab_size, (2, rows, context), generator=torch.Generator().manual_seed(0))
+    def __init__(self, job: Job, rows: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.config, self.optim = replace(job.model, layers=1, zero_init=False), job.config.optim
+        self.dtype, self.device = dtype, device
+        shape = 2, rows, job.config.train.context
+        batch = torch.randint(job.model.vocab_size, shape, generator=torch.Generator().manual_seed(0))
         self.tokens, self.targets = batch.to(device)
         self.targets[1:] = IGNORED  # so that the plain pass needs only one row
         self.seeds = range(rows)
@@ -49,7 +52,7 @@ class Probe:
     def _passes(self, name: str, path: FastPath, faster_than: FastPath | None = None) -> bool:
         try:
             if not (error := self.error(path)) < (FP8_ERROR if path.fp8 else BF16_ERROR):  # NaN fails too
-                problem = f"its gradients are off by {error:.0%}"
+                problem = f"its results are off by {error:.0%}"
             elif faster_than and (gain := self._seconds(faster_than) / self._seconds(path)) < FP8_GAIN:
                 problem = f"it runs at only {gain:.2f} times the speed of bf16"
             else:
@@ -60,14 +63,29 @@ class Probe:
         return False
 
     def error(self, path: FastPath) -> float:
-        """How far the path's gradients are from the plain ones."""
+        """How far the path's gradients, and its updates if they are replayed, are from the plain ones."""
         gradients: Callable[[Tensor], list[Tensor]] = partial(self._gradients, self._decoder(path))
         with path.kernels():
             if path.replayed:
                 gradients = Replayed(gradients)
                 for _ in range(2):  # recorded on other tokens than those that it is checked on
                     gradients(self.tokens.flip(1))
-            return _distance(gradients(self.tokens), self._gradients(self._decoder(FastPath()), self.tokens[:1]))
+            ours, plain = gradients(self.tokens), self._gradients(self._decoder(FastPath()), self.tokens[:1])
+        error = _distance(ours, plain)
+        if path.replayed:
+            error += _distance(self._updates(plain, replayed=True), self._updates(plain, replayed=False))
+        return error
+
+    def _updates(self, gradients: list[Tensor], replayed: bool) -> list[Tensor]:
+        decoder = self._decoder(FastPath())
+        optimizer = MuonAdamW(decoder, self.optim, replayed)
+        start = [weight.detach().clone() for weight in decoder.parameters()]
+        for weight, gradient in zip(decoder.parameters(), gradients, strict=True):
+            weight.grad = gradient.clone()
+        for lr in (0.001, 0.002, 0.01):
+            optimizer.lr = lr
+            optimizer.step()
+        return [weight.detach() - first for weight, first in zip(decoder.parameters(), start, strict=True)]
 
     def _seconds(self, path: FastPath) -> float:
         decoder = self._decoder(path)
