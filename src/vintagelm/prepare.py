@@ -30,6 +30,10 @@ class DataConfig(CorpusConfig):
         for source, weight in self.weights.items():
             require(0 <= weight <= 1000, f"data.weights.{source} must be between 0 and 1000, not {weight}.")
 
+    def _require_text(self) -> None:
+        if not self.prepared:
+            super()._require_text()
+
 
 def prepare(data: DataConfig, tokenizer: TokenizerConfig, data_dir: Path) -> Shards:
     if data.prepared:

@@ -28,6 +28,10 @@ def main(arguments: list[str]) -> None:
     given = parser.parse_args(arguments)
     settings = Sampling(**{name: getattr(given, name) for name in HELP})
 
+    from vintagelm.inference.record import find_model
+
+    folder = find_model(given.RUN)  # a wrong name is refused before the seconds that torch takes
+
     import torch
 
     from vintagelm.inference.sampling import stream_text
@@ -37,7 +41,7 @@ def main(arguments: list[str]) -> None:
 
     device = torch.device(given.device) if given.device else best_device()
     require(device.type in ("cpu", best_device().type), f"There is no {device} device here. Leave out --device.")
-    model = load_model(given.RUN, compute_dtype("auto", device))
+    model = load_model(str(folder), compute_dtype("auto", device))
     prompt = rewrite_prompt(given.prompt, model.codec, model.folder)
     if given.ban_placeholders:
         settings = replace(settings, banned=placeholder_ids(model.codec))

@@ -17,6 +17,7 @@ def main(arguments: list[str]) -> int:
     from vintagelm.cli._settings import read_settings
     from vintagelm.training.config import parse_config
     from vintagelm.training.earlier_data import keep_earlier_data, require_same_text
+    from vintagelm.training.given_data import check_given_data
     from vintagelm.training.ranks import is_first_rank
     from vintagelm.training.sweep_jobs import EXIT_STATUS
     from vintagelm.training.train import train
@@ -28,6 +29,7 @@ def main(arguments: list[str]) -> int:
         return 0
     for request in requests:
         require_same_text(request.config)
+    check_given_data([request.config for request in requests])
     configs = keep_earlier_data([request.config for request in requests])
     if requests[0].swept:
         from vintagelm.training.sweep import sweep
@@ -53,14 +55,14 @@ def _conclude(config: "Config", status: str) -> None:
         f"\nThe run in {run.path} has {status}: {summary['steps']:,} steps in {summary['train_seconds']:,.0f} s, "
         f"validation loss {summary['val_loss']:.3f}, {summary['val_bpb']:.3f} bits per byte."
     )
+    if status == "already finished":
+        print("To train it again, give another run_dir.")
     if status == "finished" and config.sample_prompt and run.snapshots():
         print(f"\n{_sample(run.path, config.sample_prompt)}")
     folder = shlex.quote(str(run.path))
     prompt = f" --prompt {shlex.quote(config.sample_prompt)}" if config.sample_prompt else ""
-    print(
-        f"\nNext:\n  vintagelm sample {folder}{prompt}\n  vintagelm report {folder}"
-        "\n  vintagelm train experiment=books data.path=YOUR_BOOKS    # or another run_dir=..., to train this again"
-    )
+    onwards = "train experiment=books data.path=YOUR_BOOKS" if config.data.chosen == ["pydoc"] else f"eval {folder}"
+    print("\nNext:", f"sample {folder}{prompt}", f"report {folder}", onwards, sep="\n  vintagelm ")
 
 
 def _sample(run: Path, prompt: str) -> str:

@@ -1,5 +1,6 @@
 """The data card: what went into a corpus, what came out, and why."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,12 @@ def add_tokens_to_card(corpus: Path, tokens: dict[str, int], copy: Path) -> None
     card = data_card(read_json(corpus / MANIFEST, VERSION), tokens)
     for target in (corpus / CARD, copy):
         write_text(target, card)
+
+
+def cutoff_on_card(folder: Path) -> int | None:
+    """The cutoff that the text in this folder was built with. The card is all that shards carry of their corpus."""
+    found = (folder / CARD).is_file() and re.search(rb"^Text from before (\d+),", (folder / CARD).read_bytes(), re.M)
+    return int(found[1]) if found else None
 
 
 def data_card(manifest: dict[str, Any], tokens: dict[str, int] | None = None) -> str:

@@ -42,9 +42,7 @@ class CorpusConfig:
         choices = [name for name in SOURCES if name != OWN]
         for name in self.sources:
             require(name in choices, f"data.sources has no source {name!r}. Choose from {', '.join(choices)}.")
-            require(self.raw or not SOURCES[name].files, f"Set data.raw to the download folder, which {name} needs.")
-        require(self.path or self.sources, "Set data.path to a file or folder of your text, as in data.path=~/books.")
-        require(self.chosen, "data.commercial=true leaves none of data.sources. Add another source.")
+        self._require_text()
         require(
             self.cutoff is None or 1500 <= self.cutoff <= 2100,
             f"data.cutoff is the first year excluded, from 1500 to 2100, not {self.cutoff}.",
@@ -59,6 +57,12 @@ class CorpusConfig:
         )
         require(self.workers is None or self.workers > 0, "data.workers must be at least 1, or null for every core.")
         require(self.nodes > 0, "data.nodes must be at least 1.")
+
+    def _require_text(self) -> None:
+        for name in self.sources:
+            require(self.raw or not SOURCES[name].files, f"Set data.raw to the download folder, which {name} needs.")
+        require(self.path or self.sources, "Set data.path to a file or folder of your text, as in data.path=~/books.")
+        require(self.chosen, "data.commercial=true leaves none of data.sources. Add another source.")
 
     @property
     def chosen(self) -> list[str]:

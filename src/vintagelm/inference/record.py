@@ -1,14 +1,15 @@
-"""snapshot.json: where in its run a snapshot was taken, and its files' checksums. Needs no torch."""
+"""Finding a snapshot, and its snapshot.json: where in its run it was taken, and its checksums. Needs no torch."""
 
 from pathlib import Path
 from typing import Any
 
-from vintagelm.errors import require
+from vintagelm.errors import UserError, require
 from vintagelm.files import file_digest, read_json
 from vintagelm.training.run import Run
 
 VERSION = 1
 RECORD = "snapshot.json"
+WEIGHTS = "model*.safetensors"
 
 
 def whole_snapshots(run: Run) -> dict[int, Path]:
@@ -22,10 +23,26 @@ def choose_snapshot(path: Path, step: int | None = None) -> Path:
         require(step is None, f"{path} is one snapshot, so --step has nothing to choose from. Name its run.")
         return path
     snapshots = whole_snapshots(Run(path))
-    require(snapshots, f"{path} is neither a snapshot nor a run with one.")
+    require(snapshots, f"{path} is neither a snapshot nor a run with one. Of a sweep, name one run.")
     listed = ", ".join(map(str, snapshots))
     require(step is None or step in snapshots, f"{path} has no snapshot of step {step}. It has: {listed}.")
     return snapshots[max(snapshots) if step is None else step]
+
+
+def find_model(name: str) -> Path:
+    """The model folder that `name` stands for: a run's newest snapshot, a folder, or a model on the Hub."""
+    path = Path(name).expanduser()
+    if path.exists():
+        return choose_snapshot(path)
+
+    from huggingface_hub import snapshot_download
+
+    missing = f"{name} does not exist. Name a run directory, a snapshot, or a Hugging Face model as owner/name."
+    require(name.count("/") == 1 and not path.parent.exists(), missing)  # a mistyped path is not sent to the Hub
+    try:
+        return Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", WEIGHTS]))
+    except Exception as error:  # the Hub client's errors have no common base
+        raise UserError(f"{missing} The Hub said: {str(error).splitlines()[0]}") from error
 
 
 def verified_record(folder: Path) -> dict[str, Any]:

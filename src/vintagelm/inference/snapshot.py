@@ -12,13 +12,11 @@ from torch import Tensor
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, file_digest, write_json
-from vintagelm.inference.record import RECORD, VERSION, choose_snapshot
+from vintagelm.inference.record import RECORD, VERSION, WEIGHTS, find_model
 from vintagelm.inference.stock import from_stock_config, from_stock_weights, to_stock_config, to_stock_weights
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.tokens.tokenizer import Codec
-
-WEIGHTS = "model*.safetensors"
 
 
 @dataclass(frozen=True)
@@ -52,22 +50,6 @@ def write_snapshot(
         save_file(to_stock_weights(weights, config), folder / "model.safetensors", metadata={"format": "pt"})
         digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
         write_json(folder / RECORD, record | {"xxh128": digests}, VERSION)
-
-
-def find_model(name: str) -> Path:
-    """The model folder that `name` stands for: a run's newest snapshot, a folder, or a model on the Hub."""
-    path = Path(name).expanduser()
-    if path.exists():
-        return choose_snapshot(path)
-
-    from huggingface_hub import snapshot_download
-
-    missing = f"{name} does not exist. Name a run directory, a snapshot, or a Hugging Face model as owner/name."
-    require(name.count("/") == 1 and not path.parent.exists(), missing)  # a mistyped path is not sent to the Hub
-    try:
-        return Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", WEIGHTS]))
-    except Exception as error:  # the Hub client's errors have no common base
-        raise UserError(f"{missing} The Hub said: {str(error).splitlines()[0]}") from error
 
 
 def load_model(name: str, dtype: torch.dtype = torch.float32) -> LoadedModel:

@@ -12,13 +12,13 @@ from vintagelm.analysis.evaluation.models import open_model
 from vintagelm.analysis.evaluation.plot import cutoff_page
 from vintagelm.analysis.evaluation.variety import draw_samples, measure_variety
 from vintagelm.analysis.tables import text_table
+from vintagelm.corpus.card import cutoff_on_card
 from vintagelm.errors import require
 from vintagelm.files import fingerprint, write_json, write_text
-from vintagelm.inference.record import whole_snapshots
-from vintagelm.inference.snapshot import find_model
+from vintagelm.inference.record import find_model, whole_snapshots
 from vintagelm.lexicon.prompts import placeholder_ids, run_of
 from vintagelm.training.run import Run
-from vintagelm.training.stored import open_job
+from vintagelm.training.stored import find_shards, open_job
 
 log = logging.getLogger(__name__)
 VERSION = 1
@@ -45,7 +45,7 @@ def evaluate(request: Evaluation) -> str:
     names = [each for name in request.models for each in (_snapshots(name) if request.all_snapshots else [name])]
     folders = [find_model(name).resolve() for name in names]
     run = next(filter(None, map(run_of, folders)), None)
-    cutoff = request.cutoff or (run and run.config().data.cutoff) or DEFAULT_CUTOFF
+    cutoff = request.cutoff or (run and _cutoff_of(run)) or DEFAULT_CUTOFF
     passages, notes = _passages(request, run)
     # Named by what was asked, so that one evaluation does not replace another.
     key = fingerprint(folders, passages, probes, cutoff, request.samples)
@@ -67,8 +67,14 @@ def evaluate(request: Evaluation) -> str:
     notes.append(f"Cutoff {cutoff}: {len(probes)} {'' if request.probes else 'model-written '}probes; chance is half.")
     write_json(out / "eval.json", {"notes": notes, "results": results}, VERSION)
     write_text(out / "cutoff.html", cutoff_page(results))
-    table = text_table([_row(result) for result in results])
+    table = text_table([_row(result, cutoff) for result in results])
     return "\n".join([table, "", *notes, f"Details and the plot by decade are in {out}."])
+
+
+def _cutoff_of(run: Run) -> int | None:
+    """Shards in data.prepared may have an earlier cutoff than the run's settings."""
+    shards = find_shards(run)
+    return (shards and cutoff_on_card(shards.folder)) or run.config().data.cutoff
 
 
 def _snapshots(name: str) -> list[str]:
@@ -97,12 +103,12 @@ def _passages(request: Evaluation, run: Run | None) -> tuple[list[compression.Pa
     return passages, [f"Bits per byte: {size:,} bytes of {source}; 95% intervals by {unit}.", *notes]
 
 
-def _row(result: dict[str, Any]) -> dict[str, Any]:
-    cutoff = result["cutoff"]
+def _row(result: dict[str, Any], year: int) -> dict[str, Any]:
+    cutoff, sides = result["cutoff"], {f"before {year}": "before", f"from {year}": "after"}
     return {
         "model": result["model"],
         "bits per byte": f"{Estimate(**result.get('bits_per_byte', {'value': None})):.3f}",
         **{key.replace("_", " "): f"{Estimate(value):.2f}" for key, value in result.get("variety", {}).items()},
-        **{side: f"{cutoff[side]['right']}/{cutoff[side]['probes']}" for side in ("before", "after")},
+        **{title: f"{cutoff[side]['right']} of {cutoff[side]['probes']}" for title, side in sides.items()},
         "cutoff": cutoff["verdict"],
     }

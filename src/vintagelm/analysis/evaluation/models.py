@@ -12,8 +12,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vintagelm.errors import UserError, require, require_extra
 from vintagelm.inference.config import Sampling
+from vintagelm.inference.record import find_model
 from vintagelm.inference.sampling import choose, complete
-from vintagelm.inference.snapshot import find_model, load_model, read_stock_config
+from vintagelm.inference.snapshot import load_model, read_stock_config
 from vintagelm.inference.stock import from_stock_config
 from vintagelm.model.loss import IGNORED, token_losses
 from vintagelm.tokens.tokenizer import Codec

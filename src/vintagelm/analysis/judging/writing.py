@@ -11,7 +11,7 @@ from vintagelm.analysis.judging.packets import KEY, Comparison, arrange, disguis
 from vintagelm.errors import require
 from vintagelm.files import fingerprint, write_text
 from vintagelm.inference.config import Sampling
-from vintagelm.inference.snapshot import find_model
+from vintagelm.inference.record import find_model
 from vintagelm.lexicon.prompts import placeholder_ids, rewrite_prompt
 from vintagelm.lexicon.words import PLACEHOLDER
 from vintagelm.text import read_text
