@@ -1,5 +1,7 @@
 """The one error that users see without a traceback."""
 
+import shlex
+import sys
 from importlib.util import find_spec
 
 
@@ -20,4 +22,9 @@ def require_positive(settings: object, group: str, *keys: str) -> None:
 
 
 def require_extra(module: str, extra: str) -> None:
-    require(find_spec(module), f"This needs {module}, which is optional. Install it: pip install 'vintagelm[{extra}]'")
+    require(find_spec(module), f"This needs {module}, which is optional. Install it: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """With this very Python: another environment's pip would look for vintagelm in a registry, where it is not."""
+    return f"{shlex.quote(sys.executable)} -m pip install 'vintagelm[{extra}]'"

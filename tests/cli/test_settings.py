@@ -71,7 +71,8 @@ def test_vintage340m_carries_the_published_run():
         "tokenizer.vocab_size=100": "no room for the 256 bytes",
         "data.weights.own=2": r"\+data.weights.own=",
         "optim.lr=0.1,0.2": "multirun",
-        "train.steps": "could not be read",
+        "train.steps": "train.steps is not of the form KEY=VALUE",
+        "=5": "could not be read",
         "train=5": "train=5 is not valid",
     }.items(),
 )

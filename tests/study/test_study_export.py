@@ -84,6 +84,16 @@ def test_refusals_write_nothing(finished_run, codec, tmp_path):
         export(finished_run.path, "--format", "gguf", "--out", damaged)
 
 
+def test_exporting_again_keeps_the_folder_and_refuses_another_step(finished_run, tmp_path, capsys):
+    export(finished_run.path, "--out", tmp_path / "out")
+    (tmp_path / "out" / "README.md").write_text("Edited.")
+    export(finished_run.path, "--out", tmp_path / "out")
+    assert capsys.readouterr().out.endswith("is up to date.\n")
+    with pytest.raises(UserError, match="exists already"):
+        export(finished_run.path, "--step", 10, "--out", tmp_path / "out")
+    assert (tmp_path / "out" / "README.md").read_text() == "Edited."
+
+
 @needs_llama
 @pytest.mark.parametrize("name", [name for name in VARIANTS if name != "ArceeForCausalLM"])
 def test_llama_cpp_writes_the_same_greedy_text(name, codec, tmp_path):

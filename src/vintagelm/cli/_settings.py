@@ -22,7 +22,7 @@ from yaml import YAMLError
 
 from vintagelm.cli import _config_files
 from vintagelm.cli._launcher import Launcher, deferred_launcher
-from vintagelm.errors import UserError, require
+from vintagelm.errors import UserError, install_command, require
 from vintagelm.files import fingerprint
 from vintagelm.training.config import LENGTH_KEYS, PATH_KEYS, Config, flatten, is_free, parse_config
 
@@ -132,7 +132,9 @@ def run_name(overrides: dict[str, str]) -> str:
 def _explained(error: Exception) -> str:
     message = str(error).strip()
     if "hydra/launcher/submitit" in message:
-        return "The launchers submitit_slurm and submitit_local come with: pip install 'vintagelm[cluster]'"
+        return f"The launchers submitit_slurm and submitit_local come with: {install_command('cluster')}"
+    if bare := re.match(r"Error parsing override '([^=]*)'\s+missing EQUAL", message):
+        return f"{bare[1]} is not of the form KEY=VALUE, as experiment=quickstart is. Quote a value that has spaces."
     if isinstance(error, MissingConfigException) and error.options:
         own = "A file of your own must end in .yaml, in a --config-dir."
         return f"There is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}. {own}"

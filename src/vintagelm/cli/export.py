@@ -29,8 +29,7 @@ def main(arguments: list[str]) -> None:
     name = f"{place.parents[1].name}-{place.name}" if place.parent.name == "snapshots" else place.name
     target = (given.out or Path("exports", f"{name}-{precision}.gguf" if given.format == "gguf" else name)).expanduser()
     if given.format == "hf":
-        export.export_folder(snapshot, target)
-        print(f"Wrote {target}.")
+        print(f"Wrote {target}." if export.export_folder(snapshot, target) else f"{target} is up to date.")
         if given.push:
             print(f"Pushed it to {export.push(target, given.push, given.public)}.")
         return

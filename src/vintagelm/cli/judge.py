@@ -1,5 +1,6 @@
 """Compare two models' stories blind, with a person or an LLM as the judge."""
 
+import shlex
 from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
@@ -17,7 +18,9 @@ def main(arguments: list[str]) -> int:
         given["openings"] = read_openings(given["openings"])
         packets = write_comparison(Contest(**given), folder).packets()
         print(f"{len(packets)} packets are in {folder / 'packets'}. Show the judge nothing else.")
-        print(f"Save the replies in {folder / 'replies'} and run `vintagelm judge score`, or `vintagelm judge ask`.")
+        quoted = shlex.quote(str(folder))
+        print(f"\nNext, one of:\n  vintagelm judge ask {quoted} --endpoint URL --model NAME")
+        print(f"  vintagelm judge score {quoted}    # once the replies are saved in {folder / 'replies'}")
         return 0
     if step == "ask":
         from vintagelm.analysis.judging.endpoint import Endpoint, ask

@@ -27,9 +27,12 @@ def require_unused(target: Path) -> None:
     require(not target.exists(), f"{target} exists already. Remove it, or give another --out.")
 
 
-def export_folder(snapshot: Path, target: Path) -> None:
-    require_unused(target)
+def export_folder(snapshot: Path, target: Path) -> bool:
+    """False if this snapshot has been exported there already. That folder is left as it is, with any edited card."""
     record, run = verified_record(snapshot), run_of(snapshot)
+    if (target / "README.md").is_file() and (target / RECORD).is_file() and verified_record(target) == record:
+        return False
+    require_unused(target)
     if not run or "step" not in record:
         raise UserError(f"The model card is made from the run. Name a snapshot in one, not {snapshot}.")
     job = open_job(run.path)
@@ -41,6 +44,7 @@ def export_folder(snapshot: Path, target: Path) -> None:
         if (job.shards.folder / LEXICON).exists():  # prompts need it
             shutil.copyfile(job.shards.folder / LEXICON, folder / LEXICON)
         (folder / "README.md").write_text(card, encoding="utf-8")
+    return True
 
 
 def model_card(job: Job, record: dict[str, Any]) -> str:
