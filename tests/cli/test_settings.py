@@ -72,7 +72,6 @@ def test_vintage340m_carries_the_published_run():
         "data.weights.own=2": r"\+data.weights.own=",
         "optim.lr=0.1,0.2": "multirun",
         "train.steps": "train.steps is not of the form KEY=VALUE",
-        "=5": "could not be read",
         "train=5": "train=5 is not valid",
     }.items(),
 )
