@@ -9,6 +9,7 @@ import numpy as np
 
 from vintagelm.analysis.plan import Machine, Plan, Text
 from vintagelm.analysis.scaling import Law, fresh_tokens
+from vintagelm.analysis.tables import rounded
 from vintagelm.errors import require
 from vintagelm.model.config import ModelConfig
 from vintagelm.training.config import LENGTH_KEYS, Config
@@ -91,7 +92,7 @@ def design(
     chosen = replace(config, model=model, train=replace(train, batch_size=batch_size, steps=steps))
 
     rule = "the fitted law" if law else f"{TOKENS_PER_PARAMETER} tokens a parameter"
-    ideal = f"By {rule}: {float(f'{parameters:.3g}'):,.0f} parameters on {float(f'{tokens:.3g}'):,.0f} tokens."
+    ideal = f"By {rule}: {rounded(parameters, 3):,.0f} parameters on {rounded(tokens, 3):,.0f} tokens."
     if tokens > text.tokens:
         ideal += " A repeated token counts for less than a new one."
     if (spent := 6 * parameters * tokens / flops(model)) < 0.95:

@@ -10,7 +10,7 @@ import numpy as np
 
 from vintagelm.analysis.scaling import REPEATED_FROM, Fit, Law, Point, fit_law, fits_repeats, fresh_tokens
 from vintagelm.analysis.scaling_runs import Trial, best_points, common_metric, grouped, read_csv, read_trials, varying
-from vintagelm.analysis.tables import Table, number, text_table
+from vintagelm.analysis.tables import Table, number, rounded, text_table
 from vintagelm.errors import UserError, require
 from vintagelm.tokens.tokenizer import TokenizerConfig
 
@@ -39,7 +39,7 @@ class Valley:
         if math.inf in losses[around]:
             return "next to a diverged run"
         curvature, slope, _ = np.polyfit(np.log(values[around]), losses[around], 2)
-        return float(f"{math.exp(-slope / (2 * curvature)):.2g}")
+        return rounded(math.exp(-slope / (2 * curvature)), 2)
 
     def row(self, quantity: str) -> dict[str, object]:
         best = self.best
@@ -113,7 +113,7 @@ def study_trials(trials: list[Trial], drop_worst: int = 0) -> Study:
     study = Study(metric, best_points(usable, metric), _rates(trials, metric))
     if len(usable) < len(trials):
         left_out = len(trials) - len(usable)
-        study.notes.append(f"Left out of the law, as unfinished, overfitted or started from a model: {left_out} runs.")
+        study.notes.append(f"Runs left out of the law, as unfinished, overfitted or started from a model: {left_out}.")
     if metric == "val_bpb":
         study.notes.append("The tokenizers differ, so losses are in bits per byte. Fix model.vocab_size for a law.")
     else:
@@ -160,17 +160,17 @@ def _rates(trials: list[Trial], metric: str) -> list[Valley]:
 
 
 def _law_tables(fit: Fit, unit: str) -> dict[str, Table]:
-    def span(interval: tuple[float, float]) -> str:
-        return " to ".join(map(number, interval))
+    def span(interval: tuple[float, float], figures: int = 4) -> str:
+        return " to ".join(number(rounded(end, figures)) for end in interval)
 
     def frontier(flops: float) -> dict[str, object]:
         parameters, tokens = fit.law.optimum(flops)
         sizes = fit.interval(lambda law: law.optimum(flops)[0])
         return {
             "FLOPs": flops,
-            "parameters": float(f"{parameters:.3g}"),
-            "90% interval": span((float(f"{sizes[0]:.2g}"), float(f"{sizes[1]:.2g}"))),
-            "tokens": float(f"{tokens:.3g}"),
+            "parameters": rounded(parameters, 3),
+            "90% interval": span(sizes, 2),
+            "tokens": rounded(tokens, 3),
             "tokens a parameter": tokens / parameters,
             "loss": fit.law.loss(parameters, tokens),
             "supported": "no" if fit.doubts() or fit.doubts_at(parameters, tokens) else "yes",
@@ -178,9 +178,10 @@ def _law_tables(fit: Fit, unit: str) -> dict[str, Table]:
 
     def repeats(epochs: int) -> dict[str, object]:
         def worth(law: Law) -> float:
-            return round(float(fresh_tokens(epochs, 1, law.fade)), 1)
+            return float(fresh_tokens(epochs, 1, law.fade))
 
-        return {"epochs": epochs, "worth in fresh epochs": worth(fit.law), "90% interval": span(fit.interval(worth))}
+        interval = span(fit.interval(worth), 2)
+        return {"epochs": epochs, "worth in fresh epochs": rounded(worth(fit.law), 2), "90% interval": interval}
 
     terms = [
         {"term": name, "value": getattr(fit.law, name), "90% interval": span(fit.interval(attrgetter(name)))}

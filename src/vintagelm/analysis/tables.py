@@ -12,6 +12,10 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def rounded(value: float, figures: int) -> float:
+    return float(f"{value:.{figures}g}")
+
+
 def text_table(rows: Table) -> str:
     cells = [list(rows[0]), *([number(value) for value in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vintagelm.analysis.tables import Table
+from vintagelm.analysis.tables import Table, rounded
 
 COLOURS = ["#1f5f8b", "#d9772b", "#3d8b5f", "#8a5aa8", "#b8a02e", "#2fa3a8", "#c2567f", "#7a5c44", "#66707a"]
 ALARM = "#b3261e"
@@ -51,7 +51,7 @@ def literal(text: str) -> str:
 
 
 def finite(values: Any) -> list[float | None]:
-    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in np.asarray(values, dtype=float)]
+    return [rounded(value, 6) if np.isfinite(value) else None for value in np.asarray(values, dtype=float)]
 
 
 def trace(name: str, x: Any, y: Any, shade: str, mode: str = "lines", width: float = 2, **more: Any) -> Trace:
@@ -77,8 +77,8 @@ def _log_axis(values: list[float]) -> dict[str, Any]:
     return {"type": "log", "tickvals": ticks, "tickformat": ".0e" if high > 1e11 else "~s" if high > 1e3 else "~g"}
 
 
-def thinned(x: np.ndarray, y: np.ndarray, buckets: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest point of each stretch, and any gap in it: fewer points, and every spike's peak."""
+def thinned(x: np.ndarray, y: np.ndarray, buckets: int, first: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The `first` points, the lowest and highest of each stretch, and any gap in it: so every spike's peak stays."""
     if len(y) <= 2 * buckets:
         return x, y
     size = -(-len(y) // buckets)
@@ -86,7 +86,7 @@ def thinned(x: np.ndarray, y: np.ndarray, buckets: int) -> tuple[np.ndarray, np.
     gaps = ~np.isfinite(rows)
     picks = [np.where(gaps, np.inf, rows).argmin(1), np.where(gaps, -np.inf, rows).argmax(1), gaps.argmax(1)]
     picks[2] = np.where(gaps.any(1), picks[2], picks[0])
-    keep = np.unique([0, len(y) - 1, *np.ravel(picks + size * np.arange(len(rows)))])
+    keep = np.unique([*range(first), len(y) - 1, *np.ravel(picks + size * np.arange(len(rows)))])
     return x[keep], y[keep]
 
 

@@ -14,6 +14,7 @@ from vintagelm.analysis.tables import number, text_table
 from vintagelm.training.run import ROUTINE_EVENTS
 
 BUCKETS = 20_000  # shared by all the curves
+FIRST_STEPS = 40  # are all drawn, since the logarithmic axis spreads them out
 
 
 def sweep_page(folder: Path, trials: list[Trial]) -> Page:
@@ -27,7 +28,7 @@ def sweep_page(folder: Path, trials: list[Trial]) -> Page:
         row["findings"] = ", ".join(sorted(kinds.difference(ROUTINE_EVENTS)))
         size = f"{number(row['parameters'])} parameters"
         name = ", ".join([size] * (len(sizes) > 1) + [f"{key}={row[key]}" for key in keys if row[key] is not None])
-        line = thinned(*column(rows, "loss", "tokens"), min(300, BUCKETS // len(trials) + 20))
+        line = thinned(*column(rows, "loss", "tokens"), min(300, BUCKETS // len(trials) + 20), FIRST_STEPS)
         if len(trials) <= 9:
             curves.append(trace(name, *line, colour(index), width=1.2))
         else:  # too many to name, so the legend and the colours go by size
