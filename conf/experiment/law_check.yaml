@@ -1,12 +1,10 @@
 # @package _global_
-# Sixteen tiny runs on the characters of data.path=TEXT, to fit a law and test it.
+# Tiny runs on the characters of data.path=BOOKS, to fit a law and test it.
 defaults:
-  - override /data: text
+  - override /data: books
   - override /model: 250k
   - override /optim: muon
 
-data:
-  validation_share: 0.03
 tokenizer:
   kind: char
 model:
@@ -36,5 +34,5 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      model.width: 32,48,64,96
-      train.flops: 1.5e11,2.4e11,3.8e11,6e11
+      model.width: 16,24,32,48
+      train.tokens: 400000,800000,1600000

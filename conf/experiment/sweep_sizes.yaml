@@ -1,5 +1,5 @@
 # @package _global_
-# Three sizes at three lengths: enough for a scaling law.
+# Three sizes at three lengths: the fewest that give a scaling law.
 defaults:
   - sweep_base
   - _self_
