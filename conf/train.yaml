@@ -38,6 +38,7 @@ train:
   epochs: 1
   flops: null  # by 6ND
   unique_tokens: null  # train on only this much of the text
+  unique_from: start  # of each source; or everywhere, as a random sample of the sequences
   context: ${model.context}
   batch_size: 32  # sequences a step, over all devices
   micro_batch_size: auto  # sequences a forward pass

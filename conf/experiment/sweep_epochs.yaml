@@ -6,6 +6,7 @@ defaults:
 
 train:
   unique_tokens: 500_000
+  unique_from: everywhere  # the start alone is a book or two, unlike the validation text
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -4,6 +4,7 @@ import pytest
 
 from faults import callback
 from runs import curve, identical, kinds
+from vintagelm.analysis.trace_history import History
 from vintagelm.errors import UserError
 from vintagelm.training.recovery import Rollbacks
 
@@ -60,6 +61,20 @@ def test_a_branch_that_would_not_equal_a_separate_run_is_refused(lab):
     with pytest.raises(UserError, match="cosine"):
         lab.train("optim=adamw", f"branch_from={cosine.path}")
     assert not lab.run().started()
+
+
+def test_unique_tokens_from_everywhere_are_one_sample_repeated_and_can_be_traced(lab):
+    settings = "train.unique_tokens=960", "train.unique_from=everywhere", "train.epochs=3"
+    job = lab.job(*settings)
+    assert job.steps == 3 * 960 // (6 * 32)
+    [stream], starts = job.order.streams, [job.order.window(position)[1] for position in range(90)]
+    assert sorted(starts) == sorted([*set(starts)] * 3)
+    assert max(starts) - min(starts) > len(stream) / 2
+    lab.train(*settings)
+    unread = next(start for start in range(0, 9600, 32) if start not in starts)
+    read, missed = History(job).sightings(stream, [(start + 5, start + 9) for start in (starts[0], unread)])
+    assert read["steps"] == [1 + place // 6 for place, start in enumerate(starts) if start == starts[0]]
+    assert missed["steps"] == []
 
 
 def test_unique_tokens_are_the_start_of_the_text_and_nothing_else(lab):

@@ -56,7 +56,9 @@ class History:
                 uses[self.before(number).batch_number(step)].append((step, number))
 
         touched = [self._windows(stream, *span) for span in spans]
-        order = ReversibleOrder(self.job.shards, config.train.context, config.seed, config.data.weights)
+        order = ReversibleOrder(
+            self.job.shards, config.train.context, config.seed, config.data.weights, self.job.sample
+        )
         limit = (max(uses, default=-1) + 1) * config.train.batch_size
         positions = order.positions(stream.source, {window for each in touched for window in each}, limit)
         for row, windows in zip(seen, touched, strict=True):

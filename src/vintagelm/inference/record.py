@@ -5,16 +5,11 @@ from typing import Any
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import file_digest, read_json
-from vintagelm.training.run import Run
+from vintagelm.training.run import SNAPSHOT_RECORD, Run
 
 VERSION = 1
-RECORD = "snapshot.json"
+RECORD = SNAPSHOT_RECORD
 WEIGHTS = "model*.safetensors"
-
-
-def whole_snapshots(run: Run) -> dict[int, Path]:
-    """`sync` copies the record last, so a folder without one is still on its way."""
-    return {step: folder for step, folder in run.snapshots().items() if (folder / RECORD).is_file()}
 
 
 def choose_snapshot(path: Path, step: int | None = None) -> Path:
@@ -22,7 +17,7 @@ def choose_snapshot(path: Path, step: int | None = None) -> Path:
     if (path / "config.json").is_file():
         require(step is None, f"{path} is one snapshot, so --step has nothing to choose from. Name its run.")
         return path
-    snapshots = whole_snapshots(Run(path))
+    snapshots = Run(path).snapshots()
     require(snapshots, f"{path} is neither a snapshot nor a run with one. Of a sweep, name one run.")
     listed = ", ".join(map(str, snapshots))
     require(step is None or step in snapshots, f"{path} has no snapshot of step {step}. It has: {listed}.")

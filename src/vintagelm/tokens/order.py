@@ -14,7 +14,8 @@ Window = tuple[Stream, int]  # a stream, and where the window's context + 1 toke
 class TrainingOrder:
     """Every epoch is a fresh shuffle of the windows. A source's weight is its passes per epoch."""
 
-    def __init__(self, shards: Shards, context: int, seed: int, weights: Mapping[str, float]) -> None:
+    def __init__(self, shards: Shards, context: int, seed: int, weights: Mapping[str, float], sample: int = 0) -> None:
+        """With `sample`, only a fixed random choice of windows is used: about that many tokens in all."""
         self.streams, self.context, self.seed = shards.streams("train"), context, seed
         sources = [stream.source for stream in self.streams]
         for source in weights:
@@ -25,12 +26,14 @@ class TrainingOrder:
             f"The corpus has only {tokens:,} training tokens, too few for one sequence of train.context={context}. "
             "Add text, or lower train.context.",
         )
-        self.shares = [round(stream.windows(context) * weights.get(stream.source, 1)) for stream in self.streams]
+        part = min(1, sample / tokens) or 1
+        # A fractional weight takes the next stretch of this fixed cycle each epoch, so all text gets its turn.
+        cycles = [self._shuffle(each.windows(context), 0, index) for index, each in enumerate(self.streams)]
+        self._cycles = [cycle[: max(1, round(part * len(cycle)))] for cycle in cycles]
+        self.shares = [round(len(self._cycles[index]) * weights.get(name, 1)) for index, name in enumerate(sources)]
         self.epoch_windows = sum(self.shares)
         require(self.epoch_windows, "data.weights leaves nothing to train on. Raise a weight.")
         self._share_starts = np.cumsum([0, *self.shares])
-        # A fractional weight takes the next stretch of this fixed cycle each epoch, so all text gets its turn.
-        self._cycles = [self._shuffle(each.windows(context), 0, index) for index, each in enumerate(self.streams)]
         self._slots = lru_cache(maxsize=2)(lambda epoch: self._shuffle(self.epoch_windows, 1, epoch))
 
     def _shuffle(self, count: int, *key: int) -> np.ndarray:

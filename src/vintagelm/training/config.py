@@ -53,6 +53,7 @@ class TrainConfig:
     epochs: float | None
     flops: float | None = None
     unique_tokens: int | None = None
+    unique_from: Literal["start", "everywhere"] = "start"
     context: int
     batch_size: int
     micro_batch_size: int | Literal["auto"]

@@ -66,8 +66,9 @@ class Job:
         rows = embedding_rows(config.model.vocab_size, shards.vocab_size)
         self.model = config.model if config.init_from else replace(config.model, vocab_size=rows)
         train = config.train
-        self.shards = first_tokens(shards, train.unique_tokens, train.context)
-        self.order = TrainingOrder(self.shards, train.context, config.seed, config.data.weights)
+        self.sample = (train.unique_tokens or 0) if train.unique_from == "everywhere" else 0
+        self.shards = shards if self.sample else first_tokens(shards, train.unique_tokens, train.context)
+        self.order = TrainingOrder(self.shards, train.context, config.seed, config.data.weights, self.sample)
         self.epoch_steps = self.order.epoch_windows / train.batch_size
         self.steps = run_steps(train, self.model.parameters, self.epoch_steps)
 

@@ -15,7 +15,7 @@ from vintagelm.analysis.tables import text_table
 from vintagelm.corpus.card import cutoff_on_card
 from vintagelm.errors import require
 from vintagelm.files import fingerprint, write_json, write_text
-from vintagelm.inference.record import find_model, whole_snapshots
+from vintagelm.inference.record import find_model
 from vintagelm.lexicon.prompts import placeholder_ids, run_of
 from vintagelm.training.run import Run
 from vintagelm.training.stored import find_shards, open_job
@@ -78,7 +78,7 @@ def _cutoff_of(run: Run) -> int | None:
 
 
 def _snapshots(name: str) -> list[str]:
-    return [str(path) for path in whole_snapshots(Run(Path(name).expanduser())).values()] or [name]
+    return [str(path) for path in Run(Path(name).expanduser()).snapshots().values()] or [name]
 
 
 def _passages(request: Evaluation, run: Run | None) -> tuple[list[compression.Passage], list[str]]:
