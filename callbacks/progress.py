@@ -24,7 +24,7 @@ class Progress(StepCallback):
         job, passes, train = model.job, model.passes, model.job.config.train
         log.info(
             f"Training {job.model.parameters:,} parameters on {job.steps * train.step_tokens:,} tokens "
-            f"({job.steps:,} steps, {job.steps / job.epoch_steps:.2f} epochs, {job.flops(job.steps):.3g} FLOPs) "
+            f"({job.steps:,} steps, {job.steps / job.epoch_steps:.3g} epochs, {job.flops(job.steps):.3g} FLOPs) "
             f"in {job.run.path}.\n"
             f"{model.trainer.world_size} x {model.device.type}, {str(model.decoder.compute_dtype)[6:]}, "
             f"{model.fast_path}; a step is {passes.count} x {passes.rows} sequences "

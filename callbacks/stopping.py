@@ -19,10 +19,11 @@ class Stopping(StepCallback):
 
     def on_step_end(self, model: LanguageModel) -> None:
         hours = model.job.config.train.max_hours
-        if hours and time.monotonic() - self.started > 3600 * hours:
+        if time_is_up := hours and time.monotonic() - self.started > 3600 * hours:
             model.requests.add("stop")
         if model.outcome == "rollback" and "stop" in model.agreed:
             model.end("stopped", save=False)  # the next start carries the rollback out
         elif model.outcome == "finished" and "stop" in model.agreed and not model.at_last_step:
-            model.report(model.step, "stop", "Stopping as asked. The same command resumes.")
+            reason = f"after train.max_hours={hours:g}" if time_is_up else "as asked"
+            model.report(model.step, "stop", f"Stopping {reason}. The same command resumes.")
             model.end("stopped", save=True)

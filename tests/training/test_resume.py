@@ -179,6 +179,7 @@ def test_checkpoints_by_the_clock_and_a_time_limit(lab):
     assert list(run.checkpoints()) == list(range(2, 31, 2))
     limited = lab.train("train.max_hours=1e-9", name="limited", expect="stopped")
     assert list(limited.checkpoints()) == [2]
+    assert "train.max_hours" in limited.events()[-1]["message"]
 
 
 @pytest.mark.parametrize("every", [1, 7, 200, 1000])

@@ -12,16 +12,15 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--sample-tokens", type=int, help="the length of each probe's sample")
     given = parser.parse_args(arguments)
 
-    from tqdm import tqdm
-
     from vintagelm.analysis import dynamics
+    from vintagelm.progress import progress
     from vintagelm.training.stored import open_job
 
     job = open_job(given.RUN)
     own = job.config.callbacks.get("dynamics") or {}
     length = own.get("sample_tokens") if given.sample_tokens is None else given.sample_tokens
     probes = dynamics.Probes.of(given.probe or own.get("probes"), length)
-    for step in tqdm(dynamics.unmeasured(job.run, probes), unit="snapshot", disable=None, leave=False):
+    for step in progress("Measuring", dynamics.unmeasured(job.run, probes), unit="snapshot"):
         from vintagelm.training.hardware import best_device
 
         dynamics.measure_snapshot(job, step, probes, best_device())

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tqdm import tqdm
 
 from vintagelm.corpus.card import CARD, MANIFEST, VERSION, data_card, summarise, tally
 from vintagelm.corpus.config import CorpusConfig
@@ -23,6 +22,7 @@ from vintagelm.corpus.split import hold_out
 from vintagelm.corpus.workers import run_all
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, write_json, write_text
+from vintagelm.progress import progress
 
 log = logging.getLogger(__name__)
 MAX_CHARACTERS = 2_000_000
@@ -81,7 +81,7 @@ def assemble(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Path, 
     jobs = [job for source, verdicts in sources.items() for job in _jobs(source, verdicts, folder)]
     workers = config.workers if len(jobs) > 8 else 1  # a few files are written before workers could start
     with atomic(folder / "audit.jsonl") as partial, partial.open("w", encoding="utf-8") as audit:
-        for lines in tqdm(run_all(_write_file, jobs, workers), "Writing", len(jobs), leave=False, disable=None):
+        for lines in progress("Writing", run_all(_write_file, jobs, workers), len(jobs)):
             audit.writelines(lines)
     manifest = recipe | {"sources": counts}
     write_text(folder / CARD, data_card(manifest))

@@ -15,6 +15,7 @@ from vintagelm.corpus.config import CorpusConfig, Download
 from vintagelm.corpus.inputs import UNFINISHED, source_folder
 from vintagelm.errors import UserError, require
 from vintagelm.files import fingerprint, fsync
+from vintagelm.progress import progress
 
 log = logging.getLogger(__name__)
 TIMEOUT = 60
@@ -116,7 +117,7 @@ def _append(session: requests.Session, entry: Download, partial: Path, size: int
     with session.get(entry.url or "", headers=headers, stream=True, timeout=TIMEOUT) as response:
         response.raise_for_status()
         have = have if response.status_code == requests.codes.partial_content else 0
-        progress = tqdm(desc=entry.file, total=size, initial=have, unit="B", unit_scale=True, disable=None)
-        with partial.open("ab" if have else "wb") as file, progress:
+        bar = progress(entry.file, total=size, initial=have, unit="B", unit_scale=True)
+        with partial.open("ab" if have else "wb") as file, bar:
             for block in response.iter_content(1 << 16):
-                progress.update(file.write(block))
+                bar.update(file.write(block))

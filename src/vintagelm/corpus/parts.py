@@ -9,7 +9,6 @@ from types import ModuleType
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tqdm import tqdm
 
 from vintagelm.corpus.config import CorpusConfig
 from vintagelm.corpus.document import Document, Record
@@ -18,6 +17,7 @@ from vintagelm.corpus.screening import screen
 from vintagelm.corpus.workers import run_all
 from vintagelm.errors import UserError, require_extra
 from vintagelm.files import atomic
+from vintagelm.progress import progress
 
 PART_BYTES = 4 << 20
 SCHEMA = pa.schema(
@@ -76,9 +76,9 @@ def write_parts(config: CorpusConfig, inputs: dict[str, list[Path]], folder: Pat
         for index, (source, records, path) in enumerate(_batches(config, inputs, folder))
         if index % config.nodes == node and not path.exists()
     )
-    with tqdm(desc="Reading", unit="B", unit_scale=True, disable=None, leave=False) as progress:
+    with progress("Reading", unit="B", unit_scale=True) as bar:
         for size in run_all(_write_part, jobs, config.workers):
-            progress.update(size)
+            bar.update(size)
 
 
 def _reader(source: str) -> ModuleType:

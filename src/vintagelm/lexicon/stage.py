@@ -13,7 +13,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from tqdm import tqdm
 
 from vintagelm.corpus.assemble import DOCUMENTS
 from vintagelm.corpus.workers import run_all
@@ -24,6 +23,7 @@ from vintagelm.lexicon.census import Census, choose_lexicon, read_word_list, tak
 from vintagelm.lexicon.config import LEXICON, STATS, LexiconConfig
 from vintagelm.lexicon.rewriting import VERSION, Lexicon, Mention
 from vintagelm.lexicon.words import WORD, passages, straighten
+from vintagelm.progress import progress
 
 log = logging.getLogger(__name__)
 RULES = 1  # raise it when the same documents would be rewritten otherwise
@@ -65,7 +65,7 @@ def _build(
 ) -> None:
     census = Census()
     groups = [(path, group) for path in files for group in range(pq.read_metadata(path).num_row_groups)]
-    for part in tqdm(run_all(_count, groups, workers), "Counting words", len(groups), leave=False, disable=None):
+    for part in progress("Counting words", run_all(_count, groups, workers), len(groups)):
         census.add(part)
     k = len(listed) if listed else config.k
     sizes = [k] if listed else sorted({k, *GRID_SIZES})
@@ -75,7 +75,7 @@ def _build(
 
     totals = Counter[Any]()
     jobs = ((path, group, widest, k, sizes, config, folder) for path, group in groups)
-    results = tqdm(run_all(_rewrite, jobs, workers), "Constraining", len(groups), leave=False, disable=None)
+    results = progress("Constraining", run_all(_rewrite, jobs, workers), len(groups))
     for path, of_file in groupby(zip(groups, results, strict=True), key=lambda each: each[0][0]):
         tallies, tables = zip(*(result for _, result in of_file), strict=True)
         totals += sum(tallies, Counter())

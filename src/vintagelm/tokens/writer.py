@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tqdm import tqdm
 
 from vintagelm.files import atomic, file_digest, read_json, write_json
+from vintagelm.progress import progress
 from vintagelm.tokens.shards import INDEX, MANIFEST, TOKENIZER, VERSION, Shard, token_type
 from vintagelm.tokens.tokenizer import Codec, bulk_encoder
 
@@ -34,7 +34,7 @@ def write_shards(documents: Sequence[Path], codec: Codec, folder: Path) -> None:
     shards: list[Shard] = []
     stream_lengths: Counter[tuple[str, str]] = Counter()
     with atomic(folder / INDEX) as partial, pq.ParquetWriter(partial, INDEX_SCHEMA) as index:
-        for path in tqdm(documents, desc="Tokenizing", unit="part", disable=None, leave=False):
+        for path in progress("Tokenizing", documents, unit="part"):
             receipt = folder / "parts" / f"{path.stem}.json"
             if not receipt.exists():
                 write_json(receipt, _write_part(path, codec, folder), VERSION)

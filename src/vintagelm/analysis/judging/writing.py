@@ -4,8 +4,6 @@ import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from vintagelm.analysis.evaluation.models import open_model
 from vintagelm.analysis.judging.packets import KEY, Comparison, arrange, disguise
 from vintagelm.errors import require
@@ -14,6 +12,7 @@ from vintagelm.inference.config import Sampling
 from vintagelm.inference.record import find_model
 from vintagelm.lexicon.prompts import placeholder_ids, rewrite_prompt
 from vintagelm.lexicon.words import PLACEHOLDER
+from vintagelm.progress import progress
 from vintagelm.text import read_text
 from vintagelm.training.run import json_lines
 
@@ -68,7 +67,7 @@ def write_comparison(contest: Contest, folder: Path) -> Comparison:
         prompts = [rewrite_prompt(opening, model.codec, model.folder) for opening in contest.openings]
         if outside := sum(bool(PLACEHOLDER.search(prompt)) for prompt in prompts):
             log.warning("%s sees placeholders in %d of the openings, which is to its disadvantage.", name, outside)
-        for number, prompt in enumerate(tqdm(prompts, name, leave=False, disable=None)):
+        for number, prompt in enumerate(progress(name, prompts)):
             shown = prompt if contest.show_placeholders else contest.openings[number]
             for sample, text in enumerate(model.complete(prompt, contest.sampling(number, banned))):
                 rows.append({"model": name, "opening": number, "sample": sample, "prompt": prompt, "text": text})
