@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from vintagelm.analysis.scaling import Point
 from vintagelm.analysis.tables import Table
 from vintagelm.errors import UserError, require
+from vintagelm.text import decode
 from vintagelm.training.config import Config, flatten, is_free
 from vintagelm.training.run import Run
 
@@ -118,8 +119,6 @@ def labels(trials: list[Trial]) -> list[str]:
 
 def read_csv(path: Path) -> list[Point]:
     """Columns `parameters`, `loss`, `tokens` or `flops`, and `unique_tokens` if text was repeated."""
-    from vintagelm.corpus.archives import decode
-
     require(path.stat().st_size <= MAX_CSV_BYTES, f"{path} is over the limit of 1 MiB for a table of runs.")
     lines = decode(str(path), path.read_bytes()).splitlines()
     try:

@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _piped() -> str:
-    from vintagelm.corpus.archives import decode
+    from vintagelm.text import decode
 
     return decode("The sample", sys.stdin.buffer.read(1 << 20)).strip()
 

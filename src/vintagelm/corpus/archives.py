@@ -19,7 +19,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vintagelm.errors import UserError, require
-from vintagelm.text import decode as decode
 
 Stream = Any  # a binary file with `peek`; the standard library's have no common type
 MAX_NESTING = 4
