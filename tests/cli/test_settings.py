@@ -72,6 +72,8 @@ def test_vintage340m_carries_the_published_run():
         "data.weights.own=2": r"\+data.weights.own=",
         "optim.lr=0.1,0.2": "multirun",
         "train.steps": "train.steps is not of the form KEY=VALUE",
+        "model=5": "takes a name, as in model=5m",
+        "logger=true": "takes a name",
         "train=5": "train=5 is not valid",
     }.items(),
 )

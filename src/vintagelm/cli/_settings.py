@@ -78,6 +78,10 @@ def read_settings(arguments: list[str]) -> list[Request]:
         return [Request(given, _checked(composed, given, swept), swept, *launchers) for given, composed, swept in jobs]
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UserError(_explained(error)) from error
+    except ValueError as error:  # Hydra's, for model=5 or logger=true
+        if not str(error).startswith("Config group override"):
+            raise
+        raise UserError("A group such as model or logger takes a name, as in model=5m or logger=wandb.") from error
 
 
 def _quoted(argument: str) -> str:
