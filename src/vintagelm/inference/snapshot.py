@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, file_digest, write_json
@@ -70,13 +71,20 @@ def read_stock_config(folder: Path) -> dict[str, Any]:
         raise UserError(f"The model in {folder} is damaged: {error}") from error
 
 
+class _WithoutRandomWeights(TorchFunctionMode):
+    """On the meta device, drawing them imports torch's compiler, which takes as long as torch itself."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return None if func.__name__ == "normal_" else func(*args, **(kwargs or {}))
+
+
 def load_decoder(folder: Path, dtype: torch.dtype = torch.float32) -> Decoder:
     config = from_stock_config(read_stock_config(folder))
     try:
         stock = {key: weight for file in sorted(folder.glob(WEIGHTS)) for key, weight in load_file(file).items()}
     except (ValueError, SafetensorError) as error:
         raise UserError(f"The model in {folder} is damaged: {error}") from error
-    with torch.device("meta"):
+    with torch.device("meta"), _WithoutRandomWeights():
         decoder = Decoder(config, dtype)
     decoder.load_state_dict(from_stock_weights(stock, list(decoder.state_dict()), config), assign=True)
     return decoder.to(dtype).requires_grad_(False)
