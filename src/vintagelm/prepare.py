@@ -74,7 +74,7 @@ def _tokenize(documents: list[Path], tokenizer: TokenizerConfig, folder: Path, r
     from vintagelm.tokens.writer import write_shards
 
     if not (folder / TOKENIZER).exists():
-        log.info("Making the tokenizer.")
+        log.info(f"Using the tokenizer {tokenizer.path}." if tokenizer.path else "Making the tokenizer.")
         codec = constrained_codec(tokenizer, documents, rewritten) if rewritten else make_codec(tokenizer, documents)
         write_text(folder / TOKENIZER, codec.tokenizer.to_str())
     if rewritten:  # these travel with the shards

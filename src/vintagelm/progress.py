@@ -2,6 +2,7 @@
 
 import io
 import logging
+import shutil
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -21,7 +22,10 @@ class _ToLog(io.TextIOBase):
 
 def progress(title: str, items: Iterable[Any] | None = None, total: int | None = None, **options: Any) -> tqdm:
     """`options` are tqdm's."""
-    if not sys.stderr.isatty():
+    if sys.stderr.isatty():
+        # Left to itself, tqdm draws nothing in a terminal with no size.
+        options["ncols"], options["nrows"] = shutil.get_terminal_size()
+    else:
         # With no columns there is no bar, and at position 0 no escape code.
         options |= {"file": _ToLog(), "delay": LOG_SECONDS, "mininterval": LOG_SECONDS, "ncols": 0, "position": 0}
     return tqdm(items, title, total, leave=False, miniters=1, **options)
