@@ -15,7 +15,8 @@ COPY --from=rclone/rclone:1.71.0 /usr/local/bin/rclone /usr/local/bin/rclone
 WORKDIR /opt/vintagelm
 # The dependencies first, in a layer that outlasts changes to the code.
 COPY pyproject.toml constraints.txt ./
-RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needed.txt \
+RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; extras = p['optional-dependencies']; \
+print(*p['dependencies'], *extras['gguf'], *extras['hf'], sep='\n')" > needed.txt \
     && pip install --no-cache-dir --constraint constraints.txt --requirement needed.txt
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt ".[gguf,hf]"

@@ -39,6 +39,7 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
         "train experiment=quickstart optim.rl=1": "Did you mean optim.lr?",
         "train experiment=quickstart model.heads=3": "does not divide",
         "prepare experiment=quickstart tokenizer.path=small.txt": "not a tokenizer.json",
+        "train quickstart": "not of the form KEY=VALUE",
         "sample runs": "runs",
     }.items(),
 )
@@ -58,6 +59,12 @@ def test_the_python_interface_agrees_with_the_command(finished_run):
     assert api.curve(finished_run.path)[-1]["val_loss"] == finished_run.summary()["val_loss"]
     with pytest.raises(api.UserError, match="not a run directory"):
         api.curve(finished_run.path / "snapshots")
+
+
+def test_sampling_does_not_import_the_compiler(finished_run):
+    done = vintagelm("sample", finished_run.path, "--tokens", 2, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0 and " torch.nn\n" in done.stderr
+    assert "torch._dynamo" not in done.stderr
 
 
 def test_a_wheel_trains_elsewhere_with_the_users_own_config(tmp_path):
@@ -91,7 +98,8 @@ def test_a_wheel_trains_elsewhere_with_the_users_own_config(tmp_path):
 
 def test_the_entry_point_passes_signals_on_and_knows_when_it_is_done(lab):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": lab.folder, "env": os.environ | {"PATH": path, "WHEN_DONE": "echo done >> stopped-pod"}}
+    hooks = {"WHEN_DONE": "echo done >> stopped-pod", "WHEN_TIME_IS_UP": "echo time >> stopped-pod"}
+    options = {"cwd": lab.folder, "env": os.environ | hooks | {"PATH": path}}
     command = [ROOT / "scripts" / "entrypoint", *lab.arguments("train.steps=100", "snapshots.every=null")]
     container = subprocess.Popen(command, start_new_session=True, **options)
     lab.processes.append(container)
@@ -100,10 +108,11 @@ def test_the_entry_point_passes_signals_on_and_knows_when_it_is_done(lab):
     assert container.wait(120) == 143
     assert lab.run().summary()["status"] == "stopped"
     assert not (lab.folder / "stopped-pod").exists()
+    assert subprocess.run([*command, "train.max_hours=1e-9"], **options).returncode == 143
     for _ in range(2):
         subprocess.run(command, check=True, **options)
-    assert [event["kind"] for event in lab.run().events()].count("resume") == 1
-    assert (lab.folder / "stopped-pod").read_text() == "done\ndone\n"
+    assert [event["kind"] for event in lab.run().events()].count("resume") == 2
+    assert (lab.folder / "stopped-pod").read_text() == "time\ndone\ndone\n"
 
 
 def test_a_terminal_shows_a_bar_even_when_it_has_no_size(lab):
