@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from faults import callback
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.memory import Passes
-from vintagelm.training import probe
+from vintagelm.training import checkpoints, module, probe
 from vintagelm.training.fast_path import FastPath, candidates
 from vintagelm.training.probe import Probe
 
@@ -25,6 +26,7 @@ LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precis
         (["train.steps=10000000", "compile=false"], {"device": CPU}, FastPath()),
         ([*LARGE, "train.steps=10000"], {"device": torch.device("mps")}, FastPath()),
         ([], {}, FastPath(replayed=True)),
+        (["compile=false"], {}, FastPath()),
         ([], {"ranks": 2}, FastPath()),
         ([], {"passes": replace(ONE_PASS, roomy=False)}, FastPath()),
         (["model.dropout=0.1"], {}, FastPath()),
@@ -74,6 +76,36 @@ def test_a_part_that_fails_is_left_out_and_named(lab, monkeypatch, error, fp8_se
     monkeypatch.setattr(Probe, "_seconds", lambda self, path: fp8_seconds if path.fp8 else 1)
     assert Probe(lab.job(), 2, torch.float32, CPU).verify(EVERYTHING) == expected
     assert warnings == [f"Training without {each}" for each in said]
+
+
+def test_a_kernel_that_does_not_compile_gives_way_to_the_compiler(lab, monkeypatch):
+    monkeypatch.setattr(Probe, "_fastest_attention", lambda self: "cuDNN")
+    monkeypatch.setattr(Probe, "error", staticmethod(lambda path: bool(path.attention) and broken(path)))
+    assert Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(compiled=True)) == FastPath(compiled=True)
+
+
+def test_the_probe_sees_a_fault_in_one_small_tensor(lab, monkeypatch):
+    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: path.fp8 and spoil(decoder.blocks[0].mlp_norm))
+
+    def spoil(norm):
+        norm.weight.register_hook(lambda gradient: -gradient)
+
+    assert Probe(lab.job(), 2, torch.float32, CPU).error(FastPath(fp8=True)) > probe.FP8_ERROR
+
+
+@pytest.mark.parametrize("began_with_fp8", [True, False, None])
+def test_a_resumed_run_keeps_its_rounding(lab, monkeypatch, began_with_fp8):
+    """None stands for a checkpoint from before there was fp8."""
+    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: None)
+    monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
+    monkeypatch.setattr(module, "candidates", lambda *_: FastPath(fp8=bool(began_with_fp8)))
+    run = lab.train(callback("Signal", step=8, name="SIGTERM"), expect="stopped")
+    if began_with_fp8 is None:
+        state = checkpoints.load(run.checkpoint_path(9))
+        del state["fp8"]
+        checkpoints.save(run, state, keep=2)
+    monkeypatch.setattr(module, "candidates", lambda *_: FastPath(fp8=not began_with_fp8))
+    assert checkpoints.load(lab.train().checkpoint_path(30))["fp8"] == bool(began_with_fp8)
 
 
 def test_a_compiler_that_gives_wrong_gradients_is_not_used(lab, monkeypatch):

@@ -79,5 +79,5 @@ def candidates(job: Job, passes: Passes, dtype: torch.dtype, device: torch.devic
     return FastPath(
         compiled=compiled,
         fp8=compiled and has_fp8 and fp8_pays,
-        replayed=replayable and job.flops(1) <= REPLAYED_STEP_FLOPS,
+        replayed=config.compile is not False and replayable and job.flops(1) <= REPLAYED_STEP_FLOPS,
     )

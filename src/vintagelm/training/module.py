@@ -70,18 +70,19 @@ class LanguageModel(LightningModule):
         # Sent and not read by each, since another node's view of a shared disk can lag.
         found: Any = (rewind(run, self.report), Rollbacks.of(run), run.metrics()) if self.is_first else None
         self.step, self.rollbacks, self.history = self.trainer.strategy.broadcast(found)
-        self._saved_moments = {}
+        self._saved_moments, fp8_so_far = {}, None
         if self.step:
             state = checkpoints.load(run.checkpoint_path(self.step))
             self.decoder.load_state_dict(state["weights"])
             self._saved_moments, self.train_seconds = state["optimizer"], state["train_seconds"]
+            fp8_so_far = state.get("fp8", False)
         elif self.job.config.init_from:
             self.decoder.load_state_dict(load_model(str(run.initial_path)).decoder.state_dict())
         else:
             self.decoder.initialise(self.job.config.seed)
-        self._fit_to_hardware()
+        self._fit_to_hardware(fp8_so_far)
 
-    def _fit_to_hardware(self) -> None:
+    def _fit_to_hardware(self, fp8_so_far: bool | None) -> None:
         config, trainer, device = self.job.config, self.trainer, self.trainer.strategy.root_device
         dtype = self.decoder.compute_dtype = hardware.compute_dtype(config.precision, device)
         self.sharded = config.trainer.strategy == "fsdp2" and trainer.world_size > 1
@@ -89,9 +90,11 @@ class LanguageModel(LightningModule):
         self.passes = trainer.strategy.broadcast(passes)
         self.decoder.recomputed_blocks = self.passes.recomputed_blocks
         wanted = candidates(self.job, self.passes, dtype, device, trainer.world_size)
+        if fp8_so_far is not None:  # a run keeps the rounding that it began with, wherever it can
+            wanted = replace(wanted, fp8=fp8_so_far)
         if wanted.compiled:
             log.info("Compiling. The result is kept for the next start.")
-        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted)
+        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted, fp8_if_slower=bool(fp8_so_far))
         self.fast_path = replace(path, fp8=trainer.strategy.reduce_boolean_decision(path.fp8))
 
     def configure_model(self) -> None:
@@ -167,6 +170,10 @@ class LanguageModel(LightningModule):
         self.train_seconds += self._clock - previous
         return self._clock - previous
 
+    def on_validation_model_zero_grad(self) -> None:
+        if not self.fast_path.replayed:  # a graph writes to the same gradients for good, and would not set them again
+            self.zero_grad()
+
     def validation_step(self, batch: tuple[int, Tensor, Tensor]) -> None:
         source, inputs, targets = batch
         # Validation is too short to repay a second compilation. Uncompiled, it is also free of fp8.
@@ -206,8 +213,8 @@ class LanguageModel(LightningModule):
     def copied_state(self) -> dict[str, Any]:
         """A checkpoint's content, on rank 0. All ranks must call it together."""
         moments = {name: self._copied(self.optimizer.state[each]) for name, each in self.decoder.named_parameters()}
-        weights = self.copied_weights()
-        return {"step": self.step, "train_seconds": self.train_seconds, "weights": weights, "optimizer": moments}
+        facts = {"step": self.step, "train_seconds": self.train_seconds, "fp8": self.fast_path.fp8}
+        return facts | {"weights": self.copied_weights(), "optimizer": moments}
 
     def _copied(self, tensors: dict[str, Any], dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
         gathered = ((name, whole(tensor.detach())) for name, tensor in tensors.items())

@@ -73,13 +73,16 @@ class MuonAdamW(torch.optim.Optimizer):
         super().__init__(groups, {})
 
     def step(self, closure: Any = None) -> Any:
-        """One update at the rate `self.lr`. It overwrites the gradients."""
         loss = closure() if closure else None
-        if self._replay:  # a graph would keep a plain number for good
-            self._replay(torch.full((), self.lr, device=self.param_groups[0]["params"][0].device))
-        else:
-            self._update(self.lr)
+        self.update(self.lr)
         return loss
+
+    def update(self, lr: float) -> None:
+        """A step that torch's hooks do not see. It overwrites the gradients."""
+        if self._replay:  # a graph would keep a plain number for good
+            self._replay(torch.full((), lr, device=self.param_groups[0]["params"][0].device))
+        else:
+            self._update(lr)
 
     @torch.no_grad()
     def _update(self, lr: Any) -> None:

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.utils import get_total_norm
 
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.loss import IGNORED
@@ -24,7 +23,8 @@ from vintagelm.training.replay import Replayed
 
 log = logging.getLogger(__name__)
 
-BF16_ERROR, FP8_ERROR = 0.05, 0.2  # relative, in the gradients: a few times what rounding alone gives
+BF16_ERROR, FP8_ERROR = 0.1, 0.3  # relative: a few times what rounding alone gives
+CHECKED_CONTEXT = 2048
 FP8_GAIN = 1.05  # the least that is worth its rounding
 
 
@@ -40,14 +40,23 @@ class Probe:
         self.targets[1:] = IGNORED  # so that the plain pass needs only one row
         self.seeds = range(rows)
 
-    def verify(self, wanted: FastPath) -> FastPath:
+    def verify(self, wanted: FastPath, fp8_if_slower: bool = False) -> FastPath:
         """The parts of `wanted` that work here, with the fastest attention that does."""
         path = FastPath(attention=self._fastest_attention())
-        if wanted.compiled and self._passes("torch.compile", replace(path, compiled=True)):
-            path = replace(path, compiled=True)
-            if wanted.fp8 and self._passes("fp8", replace(path, fp8=True), faster_than=path):
-                path = replace(path, fp8=True)
+        if wanted.compiled:
+            path = self._compiled(path)
+        if wanted.fp8 and path.compiled:
+            fp8 = self._passes("fp8", replace(path, fp8=True), faster_than=None if fp8_if_slower else path)
+            path = replace(path, fp8=fp8)
         return replace(path, replayed=wanted.replayed and self._passes("CUDA graphs", replace(path, replayed=True)))
+
+    def _compiled(self, path: FastPath) -> FastPath:
+        """Compiling is worth more than the choice of attention, should the two not work together."""
+        if path.attention:
+            if self._passes(f"compiled {path.attention} attention", replace(path, compiled=True)):
+                return replace(path, compiled=True)
+            torch.compiler.reset()  # or the code just compiled would be used again
+        return FastPath(compiled=True) if self._passes("torch.compile", FastPath(compiled=True)) else path
 
     def _passes(self, name: str, path: FastPath, faster_than: FastPath | None = None) -> bool:
         try:
@@ -83,8 +92,7 @@ class Probe:
         for weight, gradient in zip(decoder.parameters(), gradients, strict=True):
             weight.grad = gradient.clone()
         for lr in (0.001, 0.002, 0.01):
-            optimizer.lr = lr
-            optimizer.step()
+            optimizer.update(lr)
         return [weight.detach() - first for weight, first in zip(decoder.parameters(), start, strict=True)]
 
     def _seconds(self, path: FastPath) -> float:
@@ -99,7 +107,10 @@ class Probe:
 
     def _gradients(self, decoder: Decoder, tokens: Tensor) -> list[Tensor]:
         loss = decoder(tokens, self.targets[: len(tokens)], self.seeds[: len(tokens)])
-        return list(torch.autograd.grad(loss, list(decoder.parameters())))
+        weights = dict(decoder.named_parameters())
+        gradients = zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True)
+        # A key's bias shifts all scores alike, so its gradient is mostly rounding.
+        return [gradient * (not name.endswith("key.bias")) for name, gradient in gradients]
 
     def _fastest_attention(self) -> str | None:
         if self.device.type != "cuda" or self.dtype != torch.bfloat16:
@@ -108,30 +119,34 @@ class Probe:
         generator = torch.Generator(self.device).manual_seed(0)
         shapes = [(rows, context, heads, config.head_width) for heads in (config.heads, *[config.key_heads] * 2)]
         inputs = [torch.randn(each, generator=generator, device=self.device).transpose(1, 2) for each in shapes]
-        # Checked on one group of heads in one row, since the plain kernel holds every score.
-        group = config.heads // config.key_heads
+        # The plain kernel holds every score, so it gets only a corner of the inputs, and the rest counts for nothing.
+        weights = inputs[0].flip(3)
+        weights[:, :, CHECKED_CONTEXT:] = 0
 
-        def attend(kernel: SDPBackend, *tensors: Tensor) -> list[Tensor]:
-            query, key, value = (each.detach().requires_grad_() for each in tensors)
-            with sdpa_kernel(kernel):
-                mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=group > 1)
-                return [mixed, *torch.autograd.grad(mixed, (query, key, value), query.detach())]
+        def corner(tensors: list[Tensor]) -> list[Tensor]:
+            return [each[:1, : each.shape[1] // config.key_heads, :CHECKED_CONTEXT] for each in tensors]
 
-        def first_group(tensors: list[Tensor]) -> list[Tensor]:
-            return [each[:1, : each.shape[1] // config.key_heads] for each in tensors]
-
-        expected, seconds = attend(SDPBackend.MATH, *first_group(inputs)), {}
-        inputs = [each.bfloat16() for each in inputs]
+        expected, seconds = _attend(SDPBackend.MATH, *corner([*inputs, weights])), {}
+        inputs = [each.bfloat16() for each in [*inputs, weights]]
         for name, kernel in ATTENTION_KERNELS.items():
             with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):  # not on this card, or this shape
-                if _distance(first_group(attend(kernel, *inputs)), expected) < BF16_ERROR:
-                    seconds[name] = _best_seconds(partial(attend, kernel, *inputs))
+                if _distance(corner(_attend(kernel, *inputs)), expected) < BF16_ERROR:
+                    seconds[name] = _best_seconds(partial(_attend, kernel, *inputs))
         return min(seconds, key=seconds.__getitem__, default=None)
 
 
+def _attend(kernel: SDPBackend, query: Tensor, key: Tensor, value: Tensor, weights: Tensor) -> list[Tensor]:
+    """The attention's output, and the gradients of its sum under `weights`."""
+    query, key, value = (each.detach().requires_grad_() for each in (query, key, value))
+    with sdpa_kernel(kernel):
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=key.shape != query.shape)
+        return [mixed.detach(), *torch.autograd.grad(mixed, (query, key, value), weights)]
+
+
 def _distance(ours: list[Tensor], expected: list[Tensor]) -> float:
-    errors = [each - plain for each, plain in zip(ours, expected, strict=True)]
-    return float(get_total_norm(errors) / get_total_norm(expected))
+    """The worst tensor's relative error, since the optimizer scales each alone."""
+    errors = [(each - plain).norm() / plain.norm().clamp(min=1e-30) for each, plain in zip(ours, expected, strict=True)]
+    return float(torch.stack(errors).max())
 
 
 def _best_seconds(work: Callable[[], Any]) -> float:

@@ -1,5 +1,6 @@
 """CUDA graphs. A small model's kernels take less time to run than to launch, so they are recorded once and replayed."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -25,8 +26,10 @@ class Replayed:
             return self.function(*tensors, **constants)
         if self.graph is None:
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
-            # Other threads go on pinning batches while this one records.
-            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+            gc.collect()  # an old graph that was freed during the recording would spoil it
+            # Other threads go on pinning batches meanwhile. A recording that fails would leave its own stream current.
+            recording = torch.cuda.graph(self.graph, capture_error_mode="thread_local")
+            with torch.cuda.stream(torch.cuda.current_stream()), recording:
                 self.results = self.function(*self.inputs, **constants)
         for recorded, tensor in zip(self.inputs, tensors, strict=True):
             recorded.copy_(tensor, non_blocking=True)
