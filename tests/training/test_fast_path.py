@@ -134,6 +134,6 @@ def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():
     small = 1e-9 * plain.detach()  # as a loss averaged over a large batch gives
     pairs = zip(torch.autograd.grad(ours, inputs, small), torch.autograd.grad(plain, inputs, small), strict=True)
     for each, expected in [(ours, plain), *pairs]:
-        assert (each - expected).norm() < 0.06 * expected.norm()
+        assert (each - expected).norm() < 0.08 * expected.norm()  # gradients keep two bits
     assert not ours.equal(plain)
     assert fp8.linear(x, torch.zeros_like(weight), None).eq(0).all()

@@ -9,8 +9,9 @@ import torch.distributed as dist
 from faults import callback
 from runs import curve, vintagelm
 from vintagelm.training.fast_path import ATTENTION_KERNELS, FastPath
+from vintagelm.training.hardware import memory_bytes
 from vintagelm.training.optimizer import orthogonalise, orthogonalise_together
-from vintagelm.training.probe import Probe
+from vintagelm.training.probe import FP8_ERROR, Probe
 
 pytestmark = pytest.mark.gpu
 
@@ -50,7 +51,7 @@ def test_fp8_passes_its_check_of_the_gradients(lab):
     if torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("this card has no fp8")
     probe = Probe(lab.job(*WIDE), 2, torch.bfloat16, CUDA)
-    assert 0.01 < probe.error(FastPath(compiled=True, fp8=True)) < 0.15
+    assert 0.01 < probe.error(FastPath(compiled=True, fp8=True)) < FP8_ERROR
 
 
 def test_an_attention_kernel_that_is_wrong_is_passed_over(lab, monkeypatch):
@@ -79,3 +80,7 @@ def test_the_doctor_finds_the_gpu_sound(tmp_path):
     done = vintagelm("doctor", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert torch.cuda.get_device_name() in done.stdout
+
+
+def test_the_memory_to_plan_with_is_the_cards():
+    assert memory_bytes(CUDA, 1) == torch.cuda.get_device_properties(0).total_memory

@@ -28,8 +28,6 @@ def fit(job: Job) -> str:
     """Train until the run has `finished`, `stopped` or `diverged`, and return which."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    for name in ("torchao", "torch.utils._pytree"):  # importing torchao warns of parts that are not used here
-        logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are deliberate here
     hardware.keep_freed_memory()
 

@@ -1,12 +1,11 @@
-"""The blocks' products in fp8, through torchao. Each tensor is scaled by its largest value, so there is no state."""
+"""The blocks' products in fp8, by torchao's default recipe: each tensor is scaled by its largest value."""
 
-import torch
 from torch import Tensor
-from torchao.float8 import CastConfig, Float8LinearConfig
+from torchao.float8 import Float8LinearConfig
 from torchao.float8.float8_linear import Float8Linear, matmul_with_hp_or_float8_args
 
 # torchao swaps whole layers, and ours are joined first, so this takes the product from inside its layer.
-_CONFIG = Float8LinearConfig(cast_config_grad_output=CastConfig(target_dtype=torch.float8_e4m3fn))
+_CONFIG = Float8LinearConfig()
 _PRODUCTS = Float8Linear(16, 16, config=_CONFIG, device="meta").linear_mm_config
 
 

@@ -28,7 +28,7 @@ def memory_bytes(device: torch.device, local_ranks: int) -> int:
     """The total and not what is free, so that a resume splits its batches as the first start did."""
     if device.type == "cuda":
         total = torch.cuda.get_device_properties(device).total_memory
-        return int(total * torch.cuda.get_per_process_memory_fraction(device))
+        return int(total * torch.cuda.get_per_process_memory_fraction(device.index))
     return psutil.virtual_memory().total // local_ranks
 
 
