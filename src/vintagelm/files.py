@@ -79,4 +79,4 @@ def fingerprint(*settings: Any) -> str:
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[type-var]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
