@@ -88,9 +88,8 @@ def _shared_steps(job: Job, parent: Run) -> int:
     require(schedule == "wsd", f"{cannot} under cosine decay, no steps are shared. Use init_from.")
     require(parent.summary(), f"{cannot} it has not started.")
     require(parent.read("data")["digest"] == job.shards.digest, f"{cannot} it was trained on other tokens.")
-    return min(
-        _stable_end(parent), stable_steps(job.config.optim, job.steps), job.steps - 1
-    )  # the last step must validate
+    # Never the last step, which must validate.
+    return min(_stable_end(parent), stable_steps(job.config.optim, job.steps), job.steps - 1)
 
 
 def _require_checkpoint(job: Job, parent: Run, saved: list[int], shared: int) -> None:

@@ -69,9 +69,7 @@ def candidates(job: Job, passes: Passes, dtype: torch.dtype, device: torch.devic
     """What is worth trying."""
     config, model, on_gpu = job.config, job.model, device.type == "cuda"
     flops = math.inf if config.compile is True else job.flops(job.steps)
-    compiled = config.compile is True or (
-        config.compile == "auto" and flops >= COMPILE_PAYS_FROM.get(device.type, math.inf)
-    )
+    compiled = config.compile is not False and flops >= COMPILE_PAYS_FROM.get(device.type, math.inf)
     has_fp8 = on_gpu and dtype == torch.bfloat16 and torch.cuda.get_device_capability(device) >= (8, 9)
     fp8_pays = config.precision == "auto" and model.width >= FP8_WIDTH and flops >= FP8_PAYS_FROM
     # A graph holds on to its memory, and can record neither dropout's generators nor the ranks' exchange.
