@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 
 from vintagelm.files import read_json
-from vintagelm.inference.record import RECORD, VERSION
+from vintagelm.inference.record import VERSION
 from vintagelm.inference.snapshot import write_snapshot
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.module import LanguageModel
-from vintagelm.training.run import Row
+from vintagelm.training.run import SNAPSHOT_RECORD, Row
 
 BEST, NEXT = "best", ".best-next"
 
@@ -24,7 +24,7 @@ class BestSnapshot(StepCallback):
         if model.is_first:
             _promote(run)
             if (run / BEST).exists():
-                lowest = read_json(run / BEST / RECORD, VERSION)["val_loss"]
+                lowest = read_json(run / BEST / SNAPSHOT_RECORD, VERSION)["val_loss"]
         self.lowest = model.trainer.strategy.broadcast(lowest)
         if model.history:  # a kill may have come between this step's checkpoint and its snapshot
             self._consider(model, model.history[-1])

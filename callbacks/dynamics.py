@@ -3,9 +3,9 @@
 import logging
 
 from vintagelm.analysis.dynamics import Probes, drop_abandoned, measure_snapshot, unmeasured
-from vintagelm.inference.record import RECORD
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.module import LanguageModel
+from vintagelm.training.run import SNAPSHOT_RECORD
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Dynamics(StepCallback):
         if model.at_last_step:
             model.writer.wait()
         run = model.job.run
-        ready = [s for s in self.waiting if s <= model.step and (run.snapshot_path(s) / RECORD).exists()]
+        ready = [s for s in self.waiting if s <= model.step and (run.snapshot_path(s) / SNAPSHOT_RECORD).exists()]
         for step in ready if model.at_last_step else ready[:1]:  # one at a time, as the other ranks are waiting
             try:
                 measure_snapshot(model.job, step, self.probes, model.device)

@@ -1,12 +1,12 @@
 """A progress bar in a terminal, and a line now and then in a log file."""
 
 import logging
-import shutil
 import time
 from collections import deque
 
 from tqdm import tqdm
 
+from vintagelm.progress import terminal_size
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.module import LanguageModel
 
@@ -32,8 +32,7 @@ class Progress(StepCallback):
         )
         self.close("")
         layout = "{percentage:3.0f}%|{bar}| {desc}"
-        width, height = shutil.get_terminal_size()  # left to itself, tqdm draws nothing in a terminal with no size
-        self.bar = tqdm(total=job.steps, initial=model.step, bar_format=layout, disable=None, ncols=width, nrows=height)
+        self.bar = tqdm(total=job.steps, initial=model.step, bar_format=layout, disable=None, **terminal_size())
         self.speeds: deque[float] = deque(maxlen=20)
         self.logged_at = -self.log_seconds
 

@@ -4,11 +4,11 @@ import shutil
 
 import torch
 
-from vintagelm.inference.record import RECORD
 from vintagelm.inference.snapshot import write_snapshot
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.checkpoints import all_finite
 from vintagelm.training.module import LanguageModel
+from vintagelm.training.run import SNAPSHOT_RECORD
 
 RECORDED = ("loss", "val_loss", "val_bpb")
 
@@ -27,7 +27,7 @@ class Snapshots(StepCallback):
         record |= {key: model.row[key] for key in RECORDED if model.row.get(key, float("inf")) < float("inf")}
 
         def write() -> None:
-            if not (target / RECORD).exists() and all_finite(weights.values()):  # it exists if this step is a replay
+            if not (target / SNAPSHOT_RECORD).exists() and all_finite(weights.values()):  # a replayed step has one
                 shutil.rmtree(target, ignore_errors=True)  # what a sync that was cut off has left
                 write_snapshot(target, job.model, weights, job.shards.codec, record)
 

@@ -20,11 +20,15 @@ class _ToLog(io.TextIOBase):
         return len(text)
 
 
+def terminal_size() -> dict[str, Any]:
+    """For tqdm, which left to itself draws nothing in a terminal with no size."""
+    return dict(zip(("ncols", "nrows"), shutil.get_terminal_size(), strict=True))
+
+
 def progress(title: str, items: Iterable[Any] | None = None, total: int | None = None, **options: Any) -> tqdm:
     """`options` are tqdm's."""
     if sys.stderr.isatty():
-        # Left to itself, tqdm draws nothing in a terminal with no size.
-        options["ncols"], options["nrows"] = shutil.get_terminal_size()
+        options |= terminal_size()
     else:
         # With no columns there is no bar, and at position 0 no escape code.
         options |= {"file": _ToLog(), "delay": LOG_SECONDS, "mininterval": LOG_SECONDS, "ncols": 0, "position": 0}

@@ -12,11 +12,10 @@ from pathlib import Path, PurePosixPath
 
 from vintagelm.corpus import card
 from vintagelm.errors import UserError, require
-from vintagelm.inference.record import RECORD
 from vintagelm.places import Place, TransferError
 from vintagelm.tokens import shards
 from vintagelm.training.recovery import Rollbacks, last_sound_step
-from vintagelm.training.run import Run, complete_lines
+from vintagelm.training.run import SNAPSHOT_RECORD, Run, complete_lines
 from vintagelm.training.stored import CARRIED_DATA
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ CONFIG, SUMMARY = "config.yaml", "summary.json"
 RECORDS = (SUMMARY, CONFIG, "data.json", "rollbacks.json", "events.jsonl", "metrics.jsonl")  # rewritten as a run goes
 # A folder with such a name is complete once it has this file, which is therefore copied last.
 SEALS = {
-    r"step-\d+|initial|best": RECORD,
+    r"step-\d+|initial|best": SNAPSHOT_RECORD,
     r"tokens-[0-9a-f]{12}": shards.MANIFEST,
     r"corpus-[0-9a-f]{12}": card.MANIFEST,
 }

@@ -100,7 +100,7 @@ def test_a_run_that_has_barely_begun_or_blew_up_has_a_report(made_up_run, tmp_pa
 @pytest.mark.parametrize("recorded", [True, False])
 def test_a_report_reads_a_curve_as_the_guard_did(finished_run, tmp_path, recorded):
     run = Run(shutil.copytree(finished_run.path, tmp_path / "run"))
-    level = open_job(run.path).frequency_loss()
+    level = open_job(run.path).frequency_loss
     rows = [{"step": step, "tokens": step, "loss": level, "lr": 1, "grad_norm": 1} for step in range(1, 201)]
     run.metrics_path.write_text(json_lines(rows))
     if recorded:  # the shards are then not needed

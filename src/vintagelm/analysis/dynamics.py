@@ -11,7 +11,7 @@ from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, check_version, fingerprint, read_json
 from vintagelm.inference import record
 from vintagelm.training.job import Job
-from vintagelm.training.run import Row, Run, step_name
+from vintagelm.training.run import SNAPSHOT_RECORD, Row, Run, step_name
 
 VERSION = 1
 FOLDER = "dynamics"
@@ -94,7 +94,7 @@ def measure_snapshot(job: Job, step: int, probes: Probes, device: Any) -> None:
 
 
 def _weights(run: Run, step: int) -> str:
-    return fingerprint(read_json(run.snapshot_path(step) / record.RECORD, record.VERSION)["xxh128"])
+    return fingerprint(read_json(run.snapshot_path(step) / SNAPSHOT_RECORD, record.VERSION)["xxh128"])
 
 
 def _wanted_stamp(run: Run, step: int, probes: Probes) -> dict[str, str]:

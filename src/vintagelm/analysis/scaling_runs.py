@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 from vintagelm.analysis.scaling import Point
 from vintagelm.analysis.tables import Table
 from vintagelm.errors import UserError, require
-from vintagelm.text import decode
+from vintagelm.text import read_text
 from vintagelm.training.config import Config, flatten, is_free
 from vintagelm.training.run import Run
 
 T = TypeVar("T")
 DEEPEST = 3  # folders below the one named
-MAX_CSV_BYTES = 2**20
+MAX_CSV_MEGABYTES = 1
 COLUMNS = {"model size": "parameters", "training flop": "flops", "unique tokens": "unique", "val loss": "loss"}
 
 
@@ -119,8 +119,7 @@ def labels(trials: list[Trial]) -> list[str]:
 
 def read_csv(path: Path) -> list[Point]:
     """Columns `parameters`, `loss`, `tokens` or `flops`, and `unique_tokens` if text was repeated."""
-    require(path.stat().st_size <= MAX_CSV_BYTES, f"{path} is over the limit of 1 MiB for a table of runs.")
-    lines = decode(str(path), path.read_bytes()).splitlines()
+    lines = read_text(path, MAX_CSV_MEGABYTES).splitlines()
     try:
         delimiter = max(",;\t", key=next(filter(str.strip, lines), "").count)
         rows = list(enumerate(csv.reader(lines, delimiter=delimiter), 1))

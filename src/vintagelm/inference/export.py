@@ -10,10 +10,11 @@ from vintagelm.corpus.card import CARD, markdown_table
 from vintagelm.corpus.sources import SOURCES
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic
-from vintagelm.inference.record import RECORD, verified_record
+from vintagelm.inference.record import verified_record
 from vintagelm.lexicon.config import LEXICON
 from vintagelm.lexicon.prompts import run_of
 from vintagelm.training.job import Job
+from vintagelm.training.run import SNAPSHOT_RECORD
 from vintagelm.training.stored import open_job
 
 WARNING = (
@@ -30,7 +31,7 @@ def require_unused(target: Path) -> None:
 def export_folder(snapshot: Path, target: Path) -> bool:
     """False if this snapshot has been exported there already. That folder is left as it is, with any edited card."""
     record, run = verified_record(snapshot), run_of(snapshot)
-    if (target / "README.md").is_file() and (target / RECORD).is_file() and verified_record(target) == record:
+    if (target / "README.md").is_file() and (target / SNAPSHOT_RECORD).is_file() and verified_record(target) == record:
         return False
     require_unused(target)
     if not run or "step" not in record:
@@ -39,7 +40,7 @@ def export_folder(snapshot: Path, target: Path) -> bool:
     card = model_card(job, record)
     with atomic(target) as folder:
         folder.mkdir()
-        for name in [*record["xxh128"], RECORD]:
+        for name in [*record["xxh128"], SNAPSHOT_RECORD]:
             shutil.copyfile(snapshot / name, folder / name)
         if (job.shards.folder / LEXICON).exists():  # prompts need it
             shutil.copyfile(job.shards.folder / LEXICON, folder / LEXICON)

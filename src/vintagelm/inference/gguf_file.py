@@ -10,11 +10,12 @@ from torch import Tensor
 from vintagelm.errors import require
 from vintagelm.files import atomic
 from vintagelm.inference.export import require_unused
-from vintagelm.inference.record import RECORD, verified_record
+from vintagelm.inference.record import verified_record
 from vintagelm.inference.snapshot import load_model
 from vintagelm.inference.stock import CLASSES, to_stock_weights
 from vintagelm.model.config import ModelConfig
 from vintagelm.tokens.tokenizer import SPLIT_PATTERN, Codec
+from vintagelm.training.run import SNAPSHOT_RECORD
 
 ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3, "gpt2": gguf.MODEL_ARCH.GPT2}
 FILE_TYPES = {"f16": gguf.LlamaFileType.MOSTLY_F16, "q8_0": gguf.LlamaFileType.MOSTLY_Q8_0}
@@ -25,7 +26,7 @@ LARGEST_F16 = 65504
 def export_gguf(snapshot: Path, target: Path, precision: str) -> str:
     """Returns what the tokenizer puts before every text. GGUF has a key for that, which llama.cpp's BPE ignores."""
     require_unused(target)
-    if (snapshot / RECORD).exists():
+    if (snapshot / SNAPSHOT_RECORD).exists():
         verified_record(snapshot)
     model = load_model(str(snapshot))
     config, family = model.decoder.config, str(model.decoder.config.family)

@@ -8,7 +8,6 @@ from vintagelm.files import file_digest, read_json
 from vintagelm.training.run import SNAPSHOT_RECORD, Run
 
 VERSION = 1
-RECORD = SNAPSHOT_RECORD
 WEIGHTS = "model*.safetensors"
 
 
@@ -41,8 +40,8 @@ def find_model(name: str) -> Path:
 
 
 def verified_record(folder: Path) -> dict[str, Any]:
-    require((folder / RECORD).is_file(), f"{folder} is not a snapshot: it has no {RECORD}.")
-    record = read_json(folder / RECORD, VERSION)
+    require((folder / SNAPSHOT_RECORD).is_file(), f"{folder} is not a snapshot: it has no {SNAPSHOT_RECORD}.")
+    record = read_json(folder / SNAPSHOT_RECORD, VERSION)
     for name, digest in record["xxh128"].items():
         intact = Path(name).name == name and (folder / name).is_file() and file_digest(folder / name) == digest
         require(intact, f"{folder / name} is missing or has changed since it was written. Copy it again.")

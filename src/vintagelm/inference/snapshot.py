@@ -13,11 +13,12 @@ from torch.overrides import TorchFunctionMode
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, file_digest, write_json
-from vintagelm.inference.record import RECORD, VERSION, WEIGHTS, find_model
+from vintagelm.inference.record import VERSION, WEIGHTS, find_model
 from vintagelm.inference.stock import from_stock_config, from_stock_weights, to_stock_config, to_stock_weights
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.tokens.tokenizer import Codec
+from vintagelm.training.run import SNAPSHOT_RECORD
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def write_snapshot(
         (folder / "tokenizer.json").write_text(codec.tokenizer.to_str(), encoding="utf-8")
         save_file(to_stock_weights(weights, config), folder / "model.safetensors", metadata={"format": "pt"})
         digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-        write_json(folder / RECORD, record | {"xxh128": digests}, VERSION)
+        write_json(folder / SNAPSHOT_RECORD, record | {"xxh128": digests}, VERSION)
 
 
 def load_model(name: str, dtype: torch.dtype = torch.float32) -> LoadedModel:

@@ -5,6 +5,7 @@ import os
 import shutil
 from copy import copy
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,7 @@ class Job:
                 rows += self.shards.documents(stream, spans)
         return rows
 
+    @cached_property
     def frequency_loss(self) -> float:
         """The entropy of single tokens, from the first half million that the run meets."""
         context = self.order.context
@@ -105,7 +107,7 @@ class Job:
             steps=self.steps,
             warmup_steps=self.config.optim.warmup_steps,
             epoch_steps=self.epoch_steps,
-            frequency_loss=self.frequency_loss(),
+            frequency_loss=self.frequency_loss,
             pretrained=self.config.init_from is not None,
             restarts=rollbacks.first_steps,
         )
