@@ -103,6 +103,11 @@ def without_graphs(job: Job, overrides: list[str]) -> float:
         return vintagelm(job, overrides)
 
 
+def without_quick_muon(job: Job, overrides: list[str]) -> float:
+    with patch("vintagelm.training.fast_path.FastPath.optimizer", lambda _, *given: MuonAdamW(*given)):
+        return vintagelm(job, overrides)
+
+
 def bare_loop(job: Job, _: list[str]) -> None:
     """vintagelm's model, fast path and optimizer with no Trainer, callbacks, logging or loading."""
     hardware.keep_freed_memory()
@@ -113,7 +118,7 @@ def bare_loop(job: Job, _: list[str]) -> None:
     decoder = Decoder(job.model, dtype).initialise(0).to(device)
     decoder.recomputed_blocks = passes.recomputed_blocks
     path.apply(decoder)
-    optimizer, windows = MuonAdamW(decoder, config.optim, path.replayed), Windows(job)
+    optimizer, windows = path.optimizer(decoder, config.optim), Windows(job)
 
     def gradients(batch: torch.Tensor) -> None:
         optimizer.zero_grad()
@@ -237,6 +242,8 @@ CONTENDERS = {
     "trainer-compiled": partial(trainer, checkpointing=False, compiled=True),
     "litgpt": litgpt,
     "without-fp8": partial(vintagelm, setting="precision=bf16"),
+    "without-int8": partial(vintagelm, setting="precision=fp32"),
+    "without-quick-muon": without_quick_muon,
     "without-compiling": partial(vintagelm, setting="compile=false"),
     "without-muon": partial(vintagelm, setting="optim=adamw"),
     "without-attention-choice": partial(vintagelm, disabled="probe.Probe._fastest_attention"),

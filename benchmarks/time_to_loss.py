@@ -5,11 +5,17 @@ python benchmarks/time_to_loss.py experiment=books data.path=~/books model=250k 
 
 import argparse
 import math
-from itertools import pairwise
+import os
+import tempfile
 
 from contenders import Measurement, job_for, measure
 
-SHARES = (1 / 4, 1 / 3, 1 / 2, 3 / 4, 1)  # of the baseline's steps, each a whole run with its own decay
+SHARES = (1 / 6, 1 / 4, 1 / 3, 1 / 2, 3 / 4, 1)  # of the baseline's steps, each a whole run with its own decay
+COSTS = {
+    "fewer tokens": len,
+    "less time": lambda step_ends: step_ends[-1],
+    "less time after the start": lambda step_ends: step_ends[-1] - step_ends[0],
+}
 QUIET = [
     "validation.every=null",
     "snapshots.every=null",
@@ -20,8 +26,11 @@ QUIET = [
 
 
 def run(name: str, overrides: list[str], *own: str) -> Measurement:
-    result = measure(name, [*QUIET, *overrides, *own])
-    print(f"{name} {' '.join(own)}: loss {result.val_loss:.4f} in {result.step_ends[-1]:.0f} s", flush=True)
+    with tempfile.TemporaryDirectory() as empty:  # every run pays for its own compiling
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = empty
+        result = measure(name, [*QUIET, *overrides, *own])
+    seconds = f"{result.step_ends[-1]:.0f} s, {result.step_ends[0]:.0f} of them to start"
+    print(f"{name} {' '.join(own)}: loss {result.val_loss:.4f} in {seconds}", flush=True)
     return result
 
 
@@ -53,13 +62,12 @@ def main() -> None:
     else:
         raise SystemExit("vintagelm did not reach the baseline's loss in as many steps.")
 
-    steps, seconds = len(ours[-1].step_ends), ours[-1].step_ends[-1]
-    for worse, better in list(pairwise(ours))[-1:]:  # between two runs, loss is about linear in log length
-        shrink = (baseline.val_loss - better.val_loss) / (worse.val_loss - better.val_loss)
-        steps *= (len(worse.step_ends) / steps) ** shrink
-        seconds *= (worse.step_ends[-1] / seconds) ** shrink
-    bound = "at least " * (len(ours) == 1)
-    print(f"{bound}{given.steps / steps:.2f}x fewer tokens, {bound}{baseline.step_ends[-1] / seconds:.2f}x less time")
+    # Between the last two runs, loss is about linear in the logarithm of length.
+    worse, better = ours[-2:][0], ours[-1]
+    shrink = (baseline.val_loss - better.val_loss) / (worse.val_loss - better.val_loss) if ours[1:] else 0
+    for name, cost in COSTS.items():
+        needed = cost(better.step_ends) ** (1 - shrink) * cost(worse.step_ends) ** shrink
+        print(f"{'at least ' * (len(ours) == 1)}{cost(baseline.step_ends) / needed:.2f}x {name}")
 
 
 if __name__ == "__main__":

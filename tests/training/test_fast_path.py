@@ -14,7 +14,9 @@ from vintagelm.training.probe import Probe
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 ONE_PASS = Passes(1, 6, roomy=True)
-EVERYTHING = FastPath(compiled=True, fp8=True, replayed=True)
+EVERYTHING = FastPath(compiled=True, products="fp8", replayed=True)
+COMPILED, INT8, FP8 = (FastPath(compiled=True, products=each) for each in (None, "int8", "fp8"))
+PLAIN_CPU = {"device": CPU, "dtype": torch.float32}
 LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precision=auto"]
 
 
@@ -22,7 +24,7 @@ LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precis
     ("overrides", "machine", "expected"),
     [
         ([], {"device": CPU}, FastPath()),
-        (["train.steps=10000000"], {"device": CPU}, FastPath(compiled=True)),
+        (["train.steps=10000000"], {"device": CPU}, COMPILED),
         (["train.steps=10000000", "compile=false"], {"device": CPU}, FastPath()),
         ([*LARGE, "train.steps=10000"], {"device": torch.device("mps")}, FastPath()),
         ([], {}, FastPath(replayed=True)),
@@ -31,16 +33,29 @@ LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precis
         ([], {"passes": replace(ONE_PASS, roomy=False)}, FastPath()),
         (["model.dropout=0.1"], {}, FastPath()),
         (["compile=true", "precision=auto"], {}, FastPath(compiled=True, replayed=True)),
-        ([*LARGE, "train.steps=100"], {}, FastPath(compiled=True)),
-        ([*LARGE, "train.steps=10000"], {}, FastPath(compiled=True, fp8=True)),
-        ([*LARGE, "train.steps=10000"], {"capability": (8, 6)}, FastPath(compiled=True)),
-        ([*LARGE, "train.steps=10000", "precision=bf16"], {}, FastPath(compiled=True)),
+        ([*LARGE, "train.steps=100"], {}, COMPILED),
+        ([*LARGE, "train.steps=10000"], {}, FP8),
+        ([*LARGE, "train.steps=10000"], {"capability": (8, 6)}, COMPILED),
+        ([*LARGE, "train.steps=10000", "precision=bf16"], {}, COMPILED),
         ([*LARGE, "train.steps=10000", "compile=false"], {}, FastPath()),
+        ([*LARGE, "train.steps=10000"], {"so_far": FastPath()}, COMPILED),
+        ([*LARGE, "train.steps=10000"], {"so_far": INT8}, COMPILED),
+        ([*LARGE, "train.steps=1"], {"so_far": FP8}, FP8),
+        (LARGE, PLAIN_CPU, INT8),
+        (LARGE, {"device": CPU}, COMPILED),
+        (LARGE, PLAIN_CPU | {"avx2": False}, COMPILED),
+        (LARGE, PLAIN_CPU | {"so_far": FP8}, COMPILED),
+        (LARGE, PLAIN_CPU | {"passes": Passes(1, 5000)}, COMPILED),
+        ([*LARGE, "precision=fp32"], PLAIN_CPU, COMPILED),
+        (["precision=auto", "compile=true"], PLAIN_CPU, COMPILED),
+        (["precision=auto", "model.width=128"], PLAIN_CPU, FastPath()),
+        (["precision=auto", "model.width=128"], PLAIN_CPU | {"so_far": INT8}, INT8),
     ],
 )
 def test_what_is_worth_trying(lab, monkeypatch, overrides, machine, expected):
     machine = {"passes": ONE_PASS, "dtype": torch.bfloat16, "device": CUDA, "capability": (12, 0)} | machine
-    capability = machine.pop("capability")
+    capability, avx2 = machine.pop("capability"), machine.pop("avx2", True)
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert candidates(lab.job(*overrides), **machine) == expected
 
@@ -52,14 +67,19 @@ def broken(path):
 @pytest.mark.parametrize(
     ("error", "fp8_seconds", "expected", "said"),
     [
-        (lambda path: 0.1 if path.fp8 else 0.01, 0.8, EVERYTHING, []),
+        (lambda path: 0.1 if path.products else 0.01, 0.8, EVERYTHING, []),
         (
             lambda path: 0.01,
             0.99,
-            replace(EVERYTHING, fp8=False),
-            ["fp8: it runs at only 1.01 times the speed of bf16"],
+            replace(EVERYTHING, products=None),
+            ["fp8: it is only 1.01 times as fast"],
         ),
-        (lambda path: 0.5 * path.fp8, 0.8, replace(EVERYTHING, fp8=False), ["fp8: its results are off by 50%"]),
+        (
+            lambda path: 0.5 * bool(path.products),
+            0.8,
+            replace(EVERYTHING, products=None),
+            ["fp8: its results are off by 50%"],
+        ),
         (
             lambda path: torch.nan if path.replayed else 0,
             0.8,
@@ -73,7 +93,7 @@ def test_a_part_that_fails_is_left_out_and_named(lab, monkeypatch, error, fp8_se
     warnings = []
     monkeypatch.setattr(probe.log, "warning", lambda text, *values: warnings.append(text % values))
     monkeypatch.setattr(Probe, "error", staticmethod(error))
-    monkeypatch.setattr(Probe, "_seconds", lambda self, path: fp8_seconds if path.fp8 else 1)
+    monkeypatch.setattr(Probe, "_seconds", lambda self, path: fp8_seconds if path.products else 1)
     assert Probe(lab.job(), 2, torch.float32, CPU).verify(EVERYTHING) == expected
     assert warnings == [f"Training without {each}" for each in said]
 
@@ -81,36 +101,47 @@ def test_a_part_that_fails_is_left_out_and_named(lab, monkeypatch, error, fp8_se
 def test_a_kernel_that_does_not_compile_gives_way_to_the_compiler(lab, monkeypatch):
     monkeypatch.setattr(Probe, "_fastest_attention", lambda self: "cuDNN")
     monkeypatch.setattr(Probe, "error", staticmethod(lambda path: bool(path.attention) and broken(path)))
-    assert Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(compiled=True)) == FastPath(compiled=True)
+    assert Probe(lab.job(), 2, torch.float32, CPU).verify(COMPILED) == COMPILED
 
 
 def test_the_probe_sees_a_fault_in_one_small_tensor(lab, monkeypatch):
-    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: path.fp8 and spoil(decoder.blocks[0].mlp_norm))
+    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: path.products and spoil(decoder.blocks[0].mlp_norm))
 
     def spoil(norm):
         norm.weight.register_hook(lambda gradient: -gradient)
 
-    assert Probe(lab.job(), 2, torch.float32, CPU).error(FastPath(fp8=True)) > probe.FP8_ERROR
+    assert Probe(lab.job(), 2, torch.float32, CPU).error(FastPath(products="fp8")) > probe.EIGHT_BIT_ERROR
 
 
-@pytest.mark.parametrize("began_with_fp8", [True, False, None])
-def test_a_resumed_run_keeps_its_rounding(lab, monkeypatch, began_with_fp8):
-    """None stands for a checkpoint from before there was fp8."""
+@pytest.mark.parametrize(
+    ("gain", "error", "resumed", "expected"),
+    [(1.9, 0.1, False, INT8), (1.3, 0.1, False, COMPILED), (1.3, 0.1, True, INT8), (1.9, 0.4, True, COMPILED)],
+)
+def test_int8_must_be_right_and_at_first_fast(lab, monkeypatch, gain, error, resumed, expected):
+    monkeypatch.setattr(Probe, "gain", lambda self, path: gain)
+    monkeypatch.setattr(Probe, "error", lambda self, path: error if path.products else 0)
+    assert Probe(lab.job(), 2, torch.float32, CPU).verify(INT8, even_if_slower=resumed) == expected
+
+
+@pytest.mark.parametrize("began_with", ["fp8", "int8", None])
+def test_a_checkpoint_tells_the_resumed_run_its_rounding(lab, monkeypatch, began_with):
+    """With None, the checkpoint is made to look like one from before there were 8-bit products."""
     monkeypatch.setattr(FastPath, "apply", lambda path, decoder: None)
-    monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
-    monkeypatch.setattr(module, "candidates", lambda *_: FastPath(fp8=bool(began_with_fp8)))
+    monkeypatch.setattr(Probe, "verify", lambda self, wanted, even_if_slower: wanted)
+    monkeypatch.setattr(module, "candidates", lambda *_: FastPath(products=began_with))
     run = lab.train(callback("Signal", step=8, name="SIGTERM"), expect="stopped")
-    if began_with_fp8 is None:
+    if not began_with:
         state = checkpoints.load(run.checkpoint_path(9))
-        del state["fp8"]
+        del state["fp8"], state["int8"]
         checkpoints.save(run, state, keep=2)
-    monkeypatch.setattr(module, "candidates", lambda *_: FastPath(fp8=not began_with_fp8))
-    assert checkpoints.load(lab.train().checkpoint_path(30))["fp8"] == bool(began_with_fp8)
+    monkeypatch.setattr(module, "candidates", lambda *given: given[-1])
+    state = checkpoints.load(lab.train().checkpoint_path(30))
+    assert (state["fp8"], state["int8"]) == (began_with == "fp8", began_with == "int8")
 
 
 def test_a_compiler_that_gives_wrong_gradients_is_not_used(lab, monkeypatch):
     monkeypatch.setattr(Decoder, "compile_parts", lambda self: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
-    assert not Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(compiled=True)).compiled
+    assert not Probe(lab.job(), 2, torch.float32, CPU).verify(COMPILED).compiled
 
 
 @pytest.mark.parametrize("stale", [None, "probe", "optimizer"])

@@ -11,7 +11,7 @@ from runs import curve, vintagelm
 from vintagelm.training.fast_path import ATTENTION_KERNELS, FastPath
 from vintagelm.training.hardware import memory_bytes
 from vintagelm.training.optimizer import orthogonalise, orthogonalise_together
-from vintagelm.training.probe import FP8_ERROR, Probe
+from vintagelm.training.probe import EIGHT_BIT_ERROR, Probe
 
 pytestmark = pytest.mark.gpu
 
@@ -51,7 +51,7 @@ def test_fp8_passes_its_check_of_the_gradients(lab):
     if torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("this card has no fp8")
     probe = Probe(lab.job(*WIDE), 2, torch.bfloat16, CUDA)
-    assert 0.01 < probe.error(FastPath(compiled=True, fp8=True)) < FP8_ERROR
+    assert 0.01 < probe.error(FastPath(compiled=True, products="fp8")) < EIGHT_BIT_ERROR
 
 
 def test_an_attention_kernel_that_is_wrong_is_passed_over(lab, monkeypatch):

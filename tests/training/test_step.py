@@ -14,7 +14,7 @@ from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.training import hardware
-from vintagelm.training.optimizer import MuonAdamW
+from vintagelm.training.optimizer import MuonAdamW, orthogonalise
 from vintagelm.training.schedule import lr_factor
 
 SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100, zero_init=False)
@@ -54,6 +54,16 @@ def test_the_optimizer_equals_torchs_muon_and_adamw(lab):
             optimizer.step()
     for name, weight in ours.state_dict().items():
         assert distance(weight - start[name], theirs.state_dict()[name] - start[name]) < 0.05, name  # torch's is bf16
+
+
+@pytest.mark.parametrize("shape", [(48, 48), (130, 40), (40, 130)])
+@pytest.mark.parametrize("size", [1e-6, 1e3])
+def test_three_steps_come_near_the_nearest_orthogonal_matrix(shape, size):
+    left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.Generator().manual_seed(0)), False)
+    spread = torch.logspace(0, -1.5, min(shape))
+    values = torch.stack([spread, torch.ones_like(spread), spread == 1, torch.zeros_like(spread)])
+    ours = orthogonalise(size * left * values[:, None] @ right, quickly=True)
+    assert torch.linalg.matrix_norm(ours - left * values.sign()[:, None] @ right, 2).max() < 0.101
 
 
 def test_schedules(lab):

@@ -42,28 +42,17 @@ class SoftmaxGradient(nn.Module):
         return losses[:, 0], gradient.to(logits.dtype)
 
 
-class _ChunkedLoss(torch.autograd.Function):
+class _WithGradients(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, head: Tensor, targets: Tensor, softmax: SoftmaxGradient) -> Tensor:
-        hidden, cast_head = hidden.detach(), head.detach().to(hidden.dtype)
-        chunks = chunk_count(hidden, head)
-        head_gradient = torch.zeros_like(head)
-        losses, hidden_gradients = [], []
-        for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
-            loss, gradient = softmax(rows @ cast_head.T, wanted)
-            losses.append(loss)
-            hidden_gradients.append(gradient @ cast_head)
-            if rows.dtype == head.dtype:  # in place: a product of the head's size for each chunk is slow to add
-                head_gradient.addmm_(gradient.T, rows)
-            else:
-                head_gradient += gradient.T @ rows
-        ctx.save_for_backward(torch.cat(hidden_gradients), head_gradient)
-        return torch.cat(losses).sum()
+    def forward(ctx: Any, hidden: Tensor, head: Tensor, targets: Tensor, module: "NextTokenLoss") -> Tensor:
+        loss, *gradients = module.gradients(hidden.detach(), head.detach(), targets)
+        ctx.save_for_backward(*gradients)
+        return loss
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor, Tensor, None, None]:
         hidden_gradient, head_gradient = ctx.saved_tensors
-        return hidden_gradient * scale, head_gradient * scale, None, None
+        return hidden_gradient.mul_(scale), head_gradient.mul_(scale), None, None
 
 
 class NextTokenLoss(nn.Module):
@@ -76,4 +65,19 @@ class NextTokenLoss(nn.Module):
     def forward(self, hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
         if not torch.is_grad_enabled():
             return token_losses(hidden, head, targets).sum()
-        return _ChunkedLoss.apply(hidden.flatten(0, 1), head, targets.flatten(), self.softmax)
+        return _WithGradients.apply(hidden.flatten(0, 1), head, targets.flatten(), self)
+
+    def gradients(self, hidden: Tensor, head: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The loss, and its gradients with respect to `hidden` and `head`."""
+        cast_head, chunks = head.to(hidden.dtype), chunk_count(hidden, head)
+        head_gradient = torch.zeros_like(head)
+        losses, hidden_gradients = [], []
+        for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
+            loss, gradient = self.softmax(rows @ cast_head.T, wanted)
+            losses.append(loss)
+            hidden_gradients.append(gradient @ cast_head)
+            if rows.dtype == head.dtype:  # in place: a product of the head's size for each chunk is slow to add
+                head_gradient.addmm_(gradient.T, rows)
+            else:
+                head_gradient += gradient.T @ rows
+        return torch.cat(losses).sum(), torch.cat(hidden_gradients), head_gradient

@@ -29,7 +29,7 @@ def _sound(state: dict[str, Any]) -> bool:
 
 
 def save(run: Run, state: dict[str, Any], keep: int) -> None:
-    """`state` holds step, train_seconds, fp8, and weights and optimizer by parameter name, as whole tensors."""
+    """`state` holds step, train_seconds, fp8, int8, and weights and optimizer by parameter name, as whole tensors."""
     if not _sound(state):
         return  # the guard meets these weights at the next step, and rolls back
     fsync(run.metrics_path)  # a checkpoint must never be ahead of the curve

@@ -11,13 +11,19 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from vintagelm.model import memory
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.memory import Passes
+from vintagelm.training.config import OptimConfig
 from vintagelm.training.hardware import memory_bytes
 from vintagelm.training.job import Job
+from vintagelm.training.optimizer import MuonAdamW
 
 # Runs of fewer FLOPs than these end sooner without the wait for the compiler.
 COMPILE_PAYS_FROM = {"cpu": 3e13, "cuda": 3e15}
 FP8_PAYS_FROM = 1e17
-FP8_WIDTH = 768  # in narrower models the casts cost more than the products save
+INT8_PAYS_FROM = 5e12  # for each thread, the compiling that it needs included
+# In smaller products the casts cost more than they save.
+FP8_WIDTH, INT8_WIDTH, INT8_VOCABULARY = 768, 128, 1024
+INT8_PASS_TOKENS = 2**17  # a longer sum could overflow 32 bits
+EIGHT_BIT_TYPES = ("fp8", "int8")
 REPLAYED_STEP_FLOPS = 3e13  # a larger step keeps the GPU busy without a graph
 ATTENTION_KERNELS = {
     "cuDNN": SDPBackend.CUDNN_ATTENTION,
@@ -30,25 +36,40 @@ ATTENTION_KERNELS = {
 class FastPath:
     compiled: bool = False
     attention: str | None = None  # None: torch's own choice
-    fp8: bool = False
+    products: str | None = None  # one of EIGHT_BIT_TYPES; None: in the activations' type
     replayed: bool = False
 
     def apply(self, decoder: Decoder) -> None:
-        if self.fp8:
+        if self.products == "fp8":
             from vintagelm.training import fp8
 
             decoder.use_product(fp8.linear)
+        if self.products == "int8":
+            from vintagelm.training import int8
+
+            if decoder.config.width >= INT8_WIDTH:
+                decoder.use_product(int8.linear)
+            if decoder.config.vocab_size >= INT8_VOCABULARY:
+                decoder.loss = int8.Loss()
         if self.compiled:
             # The compile cache does not know that a graph depends on the choice of kernel.
             torch.compiler.config.cache_key_tag = self.attention or ""
             decoder.compile_parts()
+
+    def optimizer(self, decoder: Decoder, config: OptimConfig) -> MuonAdamW:
+        """Beside int8 products, Muon's own in fp32 would take a fifth of a small batch's step."""
+        return MuonAdamW(decoder, config, self.replayed, quickly=self.products == "int8")
 
     def kernels(self) -> AbstractContextManager[Any]:
         """To be held around the forward and backward passes."""
         return sdpa_kernel(ATTENTION_KERNELS[self.attention]) if self.attention else nullcontext()
 
     def __str__(self) -> str:
-        used = {f"{self.attention} attention": self.attention, "fp8 products": self.fp8, "CUDA graphs": self.replayed}
+        used = {
+            f"{self.attention} attention": self.attention,
+            f"{self.products} products": self.products,
+            "CUDA graphs": self.replayed,
+        }
         return ", ".join(["compiled" if self.compiled else "not compiled", *(name for name in used if used[name])])
 
 
@@ -65,17 +86,34 @@ def plan_passes(job: Job, dtype: torch.dtype, device: torch.device, ranks: int =
     )
 
 
-def candidates(job: Job, passes: Passes, dtype: torch.dtype, device: torch.device, ranks: int = 1) -> FastPath:
-    """What is worth trying."""
-    config, model, on_gpu = job.config, job.model, device.type == "cuda"
+def candidates(
+    job: Job, passes: Passes, dtype: torch.dtype, device: torch.device, ranks: int = 1, so_far: FastPath | None = None
+) -> FastPath:
+    """What is worth trying. A resumed run keeps the rounding that it has had `so_far`, wherever it can."""
+    config, model = job.config, job.model
+    if config.compile is False:
+        return FastPath()
     flops = math.inf if config.compile is True else job.flops(job.steps)
-    compiled = config.compile is not False and flops >= COMPILE_PAYS_FROM.get(device.type, math.inf)
-    has_fp8 = on_gpu and dtype == torch.bfloat16 and torch.cuda.get_device_capability(device) >= (8, 9)
-    fp8_pays = config.precision == "auto" and model.width >= FP8_WIDTH and flops >= FP8_PAYS_FROM
+    products, pays_from = _eight_bit_offer(job, passes, dtype, device)
+    if not (so_far.products == products if so_far else flops >= pays_from):
+        products = None
     # A graph holds on to its memory, and can record neither dropout's generators nor the ranks' exchange.
-    replayable = on_gpu and ranks == 1 and passes.count == 1 and passes.roomy and not model.dropout
+    replayable = device.type == "cuda" and ranks == 1 and passes.count == 1 and passes.roomy and not model.dropout
     return FastPath(
-        compiled=compiled,
-        fp8=compiled and has_fp8 and fp8_pays,
-        replayed=config.compile is not False and replayable and job.flops(1) <= REPLAYED_STEP_FLOPS,
+        compiled=bool(products) or flops >= COMPILE_PAYS_FROM.get(device.type, math.inf),
+        products=products,
+        replayed=replayable and job.flops(1) <= REPLAYED_STEP_FLOPS,
     )
+
+
+def _eight_bit_offer(job: Job, passes: Passes, dtype: torch.dtype, device: torch.device) -> tuple[str | None, float]:
+    """The 8-bit type that suits this device and model, and the FLOPs of the shortest run that it repays."""
+    model, free = job.model, job.config.precision == "auto"
+    if free and device.type == "cuda" and dtype == torch.bfloat16:
+        if torch.cuda.get_device_capability(device) >= (8, 9) and model.width >= FP8_WIDTH:
+            return "fp8", FP8_PAYS_FROM
+    elif free and device.type == "cpu" and dtype == torch.float32 and torch.cpu._is_avx2_supported():
+        large = model.width >= INT8_WIDTH or model.vocab_size >= INT8_VOCABULARY
+        if large and passes.rows * job.config.train.context <= INT8_PASS_TOKENS:
+            return "int8", INT8_PAYS_FROM * torch.get_num_threads()
+    return None, math.inf

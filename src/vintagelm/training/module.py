@@ -17,7 +17,7 @@ from vintagelm.model.decoder import Decoder
 from vintagelm.model.loss import IGNORED
 from vintagelm.training import checkpoints, hardware
 from vintagelm.training.background import BackgroundWriter
-from vintagelm.training.fast_path import candidates, plan_passes
+from vintagelm.training.fast_path import EIGHT_BIT_TYPES, FastPath, candidates, plan_passes
 from vintagelm.training.job import Job
 from vintagelm.training.optimizer import MuonAdamW
 from vintagelm.training.probe import Probe
@@ -70,32 +70,31 @@ class LanguageModel(LightningModule):
         # Sent and not read by each, since another node's view of a shared disk can lag.
         found: Any = (rewind(run, self.report), Rollbacks.of(run), run.metrics()) if self.is_first else None
         self.step, self.rollbacks, self.history = self.trainer.strategy.broadcast(found)
-        self._saved_moments, fp8_so_far = {}, None
+        self._saved_moments, so_far = {}, None
         if self.step:
             state = checkpoints.load(run.checkpoint_path(self.step))
             self.decoder.load_state_dict(state["weights"])
             self._saved_moments, self.train_seconds = state["optimizer"], state["train_seconds"]
-            fp8_so_far = state.get("fp8", False)
+            so_far = FastPath(products=next(filter(state.get, EIGHT_BIT_TYPES), None))
         elif self.job.config.init_from:
             self.decoder.load_state_dict(load_model(str(run.initial_path)).decoder.state_dict())
         else:
             self.decoder.initialise(self.job.config.seed)
-        self._fit_to_hardware(fp8_so_far)
+        self._fit_to_hardware(so_far)
 
-    def _fit_to_hardware(self, fp8_so_far: bool | None) -> None:
+    def _fit_to_hardware(self, so_far: FastPath | None) -> None:
         config, trainer, device = self.job.config, self.trainer, self.trainer.strategy.root_device
         dtype = self.decoder.compute_dtype = hardware.compute_dtype(config.precision, device)
         self.sharded = config.trainer.strategy == "fsdp2" and trainer.world_size > 1
         passes = plan_passes(self.job, dtype, device, trainer.world_size, trainer.num_devices)
         self.passes = trainer.strategy.broadcast(passes)
         self.decoder.recomputed_blocks = self.passes.recomputed_blocks
-        wanted = candidates(self.job, self.passes, dtype, device, trainer.world_size)
-        if fp8_so_far is not None:  # a run keeps the rounding that it began with, wherever it can
-            wanted = replace(wanted, fp8=fp8_so_far)
+        wanted = candidates(self.job, self.passes, dtype, device, trainer.world_size, so_far)
         if wanted.compiled:
             log.info("Compiling. The result is kept for the next start.")
-        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted, fp8_if_slower=bool(fp8_so_far))
-        self.fast_path = replace(path, fp8=trainer.strategy.reduce_boolean_decision(path.fp8))
+        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted, even_if_slower=bool(so_far))
+        on_all_ranks = trainer.strategy.reduce_boolean_decision(bool(path.products))
+        self.fast_path = path if on_all_ranks else replace(path, products=None)
 
     def configure_model(self) -> None:
         self.fast_path.apply(self.decoder)
@@ -103,7 +102,7 @@ class LanguageModel(LightningModule):
             shard(self.decoder, self.device_mesh["data_parallel"])  # type: ignore[index]
 
     def configure_optimizers(self) -> MuonAdamW:
-        self.optimizer = MuonAdamW(self.decoder, self.job.config.optim, self.fast_path.replayed)
+        self.optimizer = self.fast_path.optimizer(self.decoder, self.job.config.optim)
         for name, weight in self.decoder.named_parameters():
             for key, saved in self._saved_moments.pop(name, {}).items():
                 self.optimizer.state[weight][key] = shard_like(saved, weight) if saved.ndim else saved.to(weight.device)
@@ -176,7 +175,7 @@ class LanguageModel(LightningModule):
 
     def validation_step(self, batch: tuple[int, Tensor, Tensor]) -> None:
         source, inputs, targets = batch
-        # Validation is too short to repay a second compilation. Uncompiled, it is also free of fp8.
+        # Validation is too short to repay a second compilation. Uncompiled, it is also free of 8-bit products.
         with torch.compiler.set_stance("force_eager") if self.fast_path.compiled else nullcontext():
             self.validation_loss.update(source, self.decoder(inputs, targets), (targets != IGNORED).sum())
 
@@ -213,7 +212,8 @@ class LanguageModel(LightningModule):
     def copied_state(self) -> dict[str, Any]:
         """A checkpoint's content, on rank 0. All ranks must call it together."""
         moments = {name: self._copied(self.optimizer.state[each]) for name, each in self.decoder.named_parameters()}
-        facts = {"step": self.step, "train_seconds": self.train_seconds, "fp8": self.fast_path.fp8}
+        facts = {"step": self.step, "train_seconds": self.train_seconds}
+        facts |= {kind: self.fast_path.products == kind for kind in EIGHT_BIT_TYPES}
         return facts | {"weights": self.copied_weights(), "optimizer": moments}
 
     def _copied(self, tensors: dict[str, Any], dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:

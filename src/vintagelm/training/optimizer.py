@@ -14,31 +14,44 @@ from vintagelm.training.replay import Replayed
 from vintagelm.training.sharding import shard_like, whole
 
 # A quintic that drives every singular value to about 1 in five steps: the one torch.optim.Muon uses.
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-ITERATIONS = 5
+NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+# Three minimax quintics, which bring those between 0.02 and 1 to within a tenth of 1.
+QUICK_NEWTON_SCHULZ = [(7.6079, -21.2396, 15.2680), (3.2180, -2.4132, 0.5015), (2.2203, -1.5959, 0.4109)]
 REFERENCE_WIDTH = 128  # at which optim.embedding_lr_ratio applies as it stands
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, quickly: bool = False) -> Tensor:
     """For each matrix of a stack, roughly the nearest orthogonal one."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices  # the Gram matrix is then the small one
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    a, b, c = NEWTON_SCHULZ
-    for _ in range(ITERATIONS):
+    if quickly:
+        x = _first_quick_step(x)
+    for a, b, c in QUICK_NEWTON_SCHULZ[1:] if quickly else NEWTON_SCHULZ:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.mT if tall else x
 
 
-def orthogonalise_together(matrices: Tensor) -> Tensor:
+def _first_quick_step(x: Tensor) -> Tensor:
+    """The step's own products bound the largest singular value closely, so it can scale that up to nearly 1."""
+    a, b, c = QUICK_NEWTON_SCHULZ[0]
+    gram = x @ x.mT
+    square = gram @ gram
+    scale = square.norm(dim=(1, 2), keepdim=True).clamp(min=1e-14) ** -0.25
+    polynomial = gram * (b * scale**3) + square * (c * scale**5)
+    polynomial.diagonal(dim1=1, dim2=2).add_(a * scale[:, 0])
+    return polynomial @ x
+
+
+def orthogonalise_together(matrices: Tensor, quickly: bool = False) -> Tensor:
     """The same, with each rank doing its share of the stack."""
     if not dist.is_initialized():
-        return orthogonalise(matrices)
+        return orthogonalise(matrices, quickly)
     share = -(-len(matrices) // dist.get_world_size())
     mine = matrices[dist.get_rank() * share :][:share]
     padded = matrices.new_zeros(share, *matrices.shape[1:])
-    padded[: len(mine)] = orthogonalise(mine)
+    padded[: len(mine)] = orthogonalise(mine, quickly)
     results = matrices.new_empty(dist.get_world_size(), *padded.shape)
     dist.all_gather(list(results), padded)
     return results.flatten(0, 1)[: len(matrices)]
@@ -47,8 +60,9 @@ def orthogonalise_together(matrices: Tensor) -> Tensor:
 class MuonAdamW(torch.optim.Optimizer):
     """Groups marked `muon` hold matrices of one shape. With optim=adamw there are none."""
 
-    def __init__(self, decoder: Decoder, config: OptimConfig, replayed: bool = False) -> None:
+    def __init__(self, decoder: Decoder, config: OptimConfig, replayed: bool = False, quickly: bool = False) -> None:
         self.config, self.compute_dtype, self.lr = config, decoder.compute_dtype, config.lr
+        self.quickly = quickly
         self._replay = Replayed(self._update) if replayed else None
         muon = config.kind == "muon"
         vectors, embeddings, matrices = [], [], defaultdict(list)
@@ -109,7 +123,8 @@ class MuonAdamW(torch.optim.Optimizer):
         torch._foreach_lerp_(momenta, gradients, 1 - self.config.momentum)
         torch._foreach_lerp_(gradients, momenta, self.config.momentum)  # Nesterov's look-ahead
 
-        updates = orthogonalise_together(torch.stack([whole(each.to(self.compute_dtype)) for each in gradients]))
+        stack = torch.stack([whole(each.to(self.compute_dtype)) for each in gradients])
+        updates = orthogonalise_together(stack, self.quickly)
         rows, columns = weights[0].shape
         updates = updates.to(torch.float32, memory_format=torch.contiguous_format)
         updates *= -lr * max(1, rows / columns) ** 0.5
