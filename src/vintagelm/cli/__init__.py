@@ -41,7 +41,7 @@ def command_parser(command: str, example: str, notes: str = "") -> argparse.Argu
 def experiments_help() -> str:
     """Each experiment with its description, which is the second line of its file."""
     paths = sorted((files("vintagelm.conf") / "experiment").iterdir(), key=lambda path: path.name)
-    lines = [f"  {path.name.removesuffix('.yaml'):15}{path.read_text('utf-8').splitlines()[1][2:]}\n" for path in paths]
+    lines = [f"  {path.name.removesuffix('.yaml'):18}{path.read_text('utf-8').splitlines()[1][1:]}\n" for path in paths]
     return f"experiments:\n{''.join(lines)}\n"
 
 
