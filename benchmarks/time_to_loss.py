@@ -27,7 +27,7 @@ QUIET = [
 
 def run(name: str, overrides: list[str], *own: str) -> Measurement:
     with tempfile.TemporaryDirectory() as empty:  # every run pays for its own compiling
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = empty
+        os.environ.update(TORCHINDUCTOR_CACHE_DIR=empty, TMPDIR=empty)  # the compiled headers go to the second
         result = measure(name, [*QUIET, *overrides, *own])
     seconds = f"{result.step_ends[-1]:.0f} s, {result.step_ends[0]:.0f} of them to start"
     print(f"{name} {' '.join(own)}: loss {result.val_loss:.4f} in {seconds}", flush=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from vintagelm.data_modules.packed import PackedDataModule
+from vintagelm.training import module
 from vintagelm.training.callback import StepCallback
 
 
@@ -40,6 +41,13 @@ class Signal(StepCallback):
         if (model.step, model.global_rank) == (self.step, self.rank) and first_time(model, f"signal-{self.step}"):
             model.writer.wait()
             os.kill(os.getpid(), self.number)
+
+
+class CheckRounding(StepCallback):
+    """More often than a real run does."""
+
+    def __init__(self, every):
+        module.ROUNDING_EVERY = every
 
 
 class KillInSave(StepCallback):
@@ -82,7 +90,7 @@ class NaNGradient(StepCallback):
         self.batches, self.rank = range(first - 1, last), rank
 
     def on_start(self, model):
-        def spoil(module, inputs, loss):
+        def spoil(_, inputs, loss):
             bad = model.rollbacks.batch_number(model.step + 1) in self.batches and model.global_rank == self.rank
             return loss * torch.nan if bad and torch.is_grad_enabled() else loss
 

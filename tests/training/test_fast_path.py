@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from faults import callback
+from vintagelm.cli._settings import read_settings
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.memory import Passes
 from vintagelm.training import checkpoints, module, probe
@@ -72,7 +73,7 @@ def broken(path):
             lambda path: 0.01,
             0.99,
             replace(EVERYTHING, products=None),
-            ["fp8: it is only 1.01 times as fast"],
+            ["fp8: it runs at only 1.01 times the speed of bf16"],
         ),
         (
             lambda path: 0.5 * bool(path.products),
@@ -113,21 +114,57 @@ def test_the_probe_sees_a_fault_in_one_small_tensor(lab, monkeypatch):
     assert Probe(lab.job(), 2, torch.float32, CPU).error(FastPath(products="fp8")) > probe.EIGHT_BIT_ERROR
 
 
-@pytest.mark.parametrize(
-    ("gain", "error", "resumed", "expected"),
-    [(1.9, 0.1, False, INT8), (1.3, 0.1, False, COMPILED), (1.3, 0.1, True, INT8), (1.9, 0.4, True, COMPILED)],
-)
-def test_int8_must_be_right_and_at_first_fast(lab, monkeypatch, gain, error, resumed, expected):
-    monkeypatch.setattr(Probe, "gain", lambda self, path: gain)
+@pytest.mark.parametrize(("error", "expected"), [(0.1, INT8), (0.4, COMPILED)])
+def test_int8_must_be_right(lab, monkeypatch, error, expected):
     monkeypatch.setattr(Probe, "error", lambda self, path: error if path.products else 0)
-    assert Probe(lab.job(), 2, torch.float32, CPU).verify(INT8, even_if_slower=resumed) == expected
+    assert Probe(lab.job(), 2, torch.float32, CPU).verify(INT8) == expected
+
+
+@pytest.mark.parametrize(("threads", "ranks", "expected"), [(1, 1, INT8), (2, 1, FastPath()), (1, 2, FastPath())])
+def test_more_cores_need_a_longer_run_to_repay_int8(lab, monkeypatch, threads, ranks, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: True)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    job = lab.job("precision=auto", "model.width=128", "train.steps=null", "train.flops=7e12")
+    assert candidates(job, ONE_PASS, ranks=ranks, **PLAIN_CPU) == expected
+
+
+def test_int8_is_not_for_a_pretrained_model_or_a_sweep(lab, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: True)
+    job = lab.job(*LARGE)
+    for config in replace(job.config, init_from="gpt2"), read_settings(["-m", *lab.arguments(*LARGE)])[0].config:
+        job.config = config
+        assert candidates(job, ONE_PASS, **PLAIN_CPU) == COMPILED
+
+
+@pytest.mark.parametrize(("error", "dropped"), [(0.002, False), (0.05, True)])
+def test_eight_bits_are_dropped_once_they_move_the_loss(lab, monkeypatch, error, dropped):
+    def apply(path, decoder):
+        if path.products:
+            decoder.loss.register_forward_hook(lambda _, given, loss: loss + error * 192 * torch.is_grad_enabled())
+
+    monkeypatch.setattr(FastPath, "apply", apply)
+    monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
+    monkeypatch.setattr(module, "candidates", lambda *given: given[-1] or FastPath(products="fp8"))
+    plain_losses = [row["loss"] - error for row in lab.train("model.dropout=0.1", name="unchecked").metrics()]
+    monkeypatch.setattr(module, "ROUNDING_EVERY", 10)
+    run = lab.train("model.dropout=0.1")
+    assert [(event["step"], event["kind"]) for event in run.events()] == [(10, "rounding"), (10, "resume")] * dropped
+    errors = [row["loss"] - plain for row, plain in zip(run.metrics(), plain_losses, strict=True)]
+    assert errors == pytest.approx([error] * 10 + [0 if dropped else error] * 20, abs=1e-4)
+    assert checkpoints.load(run.checkpoint_path(30))["fp8"] != dropped
+
+
+def test_a_resume_that_cannot_keep_its_rounding_says_so(lab):
+    run = lab.train(callback("Signal", step=8, name="SIGTERM"), expect="stopped")
+    checkpoints.save(run, checkpoints.load(run.checkpoint_path(9)) | {"fp8": True}, keep=2)
+    assert "without fp8" in lab.train().events()[-1]["message"]
 
 
 @pytest.mark.parametrize("began_with", ["fp8", "int8", None])
 def test_a_checkpoint_tells_the_resumed_run_its_rounding(lab, monkeypatch, began_with):
     """With None, the checkpoint is made to look like one from before there were 8-bit products."""
     monkeypatch.setattr(FastPath, "apply", lambda path, decoder: None)
-    monkeypatch.setattr(Probe, "verify", lambda self, wanted, even_if_slower: wanted)
+    monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
     monkeypatch.setattr(module, "candidates", lambda *_: FastPath(products=began_with))
     run = lab.train(callback("Signal", step=8, name="SIGTERM"), expect="stopped")
     if not began_with:

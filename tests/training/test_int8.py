@@ -1,6 +1,7 @@
 """int8 products against fp32 ones."""
 
 import math
+import shutil
 import signal
 
 import pytest
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 from faults import callback
 from runs import curve, identical
 from vintagelm.model import loss as chunked
-from vintagelm.training import int8
+from vintagelm.training import checkpoints, int8
 
 pytestmark = pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="int8 is for x86")
 
@@ -76,12 +77,11 @@ def test_rare_tokens_get_their_gradient_on_average():
     assert distance(ours, expected) < 0.15
 
 
-def test_a_run_follows_fp32_and_resumes_bit_for_bit(lab):
-    shape = ["model.width=128", "model.vocab_size=1024", "model.dropout=0.1", "train.micro_batch_size=4"]
-    settings = *shape, "precision=auto", "compile=true"
+@pytest.mark.skipif(torch.cpu._is_avx512_bf16_supported(), reason="a run on this CPU takes bf16")
+def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
+    shape = ["model.width=128", "model.vocab_size=1024", "model.dropout=0.1", "train.micro_batch_size=3"]
+    settings = *shape, "precision=auto", "compile=true", callback("CheckRounding", every=4)
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
-    if "bfloat16" in printed or "times as fast" in printed:
-        pytest.skip("this CPU has something better than int8")
     assert "compiled, int8 products" in printed
     assert "Recompiling" not in printed
     ours, plain = curve(lab.run("whole")), curve(lab.train(*shape, name="plain"))
@@ -89,5 +89,9 @@ def test_a_run_follows_fp32_and_resumes_bit_for_bit(lab):
     assert ours[-1]["val_loss"] == pytest.approx(plain[-1]["val_loss"], rel=0.02)  # the first steps are chaotic
 
     lab.command(*settings, callback("Signal", step=16), expect=-signal.SIGKILL)
+    shutil.copytree(lab.run().path, lab.run("sharded").path)
     lab.command(*settings)
     assert identical(lab.run(), lab.run("whole"))
+    lab.command(*settings, "trainer.devices=2", "trainer.strategy=fsdp2", name="sharded")
+    assert curve(lab.run("sharded"))[-1]["val_loss"] == pytest.approx(ours[-1]["val_loss"], rel=0.01)
+    assert checkpoints.load(lab.run("sharded").checkpoint_path(30))["int8"]

@@ -14,6 +14,7 @@ from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.training import hardware
+from vintagelm.training.fast_path import FastPath
 from vintagelm.training.optimizer import MuonAdamW, orthogonalise
 from vintagelm.training.schedule import lr_factor
 
@@ -64,6 +65,17 @@ def test_three_steps_come_near_the_nearest_orthogonal_matrix(shape, size):
     values = torch.stack([spread, torch.ones_like(spread), spread == 1, torch.zeros_like(spread)])
     ours = orthogonalise(size * left * values[:, None] @ right, quickly=True)
     assert torch.linalg.matrix_norm(ours - left * values.sign()[:, None] @ right, 2).max() < 0.101
+
+
+def test_only_int8_takes_the_three_steps(lab):
+    config, gradient = lab.config("optim.weight_decay=0").optim, torch.randn(64, 64)
+    for products in (None, "fp8", "int8"):
+        decoder = Decoder(replace(SMALL, zero_init=True)).initialise(0)
+        backward(decoder)
+        weight = decoder.blocks[0].attention.output.weight
+        weight.grad = gradient.clone()
+        FastPath(products=products).optimizer(decoder, config).step()
+        assert distance(weight.detach(), -config.lr * orthogonalise(gradient[None], products == "int8")[0]) < 1e-3
 
 
 def test_schedules(lab):

@@ -110,6 +110,7 @@ def _checked(composed: DictConfig, overrides: list[str], swept: bool) -> Config:
     if lengths := {key for key in LENGTH_KEYS if given.get(f"train.{key}", "null") != "null"}:
         values["train"] |= dict.fromkeys(set(LENGTH_KEYS) - lengths)
     if swept:
+        values["sweep"]["member"] = True
         # Named by this job's overrides alone, so that it is found again when the sweep grows.
         shared = {key: value for key, value in given.items() if key in ("experiment", "data.path")}
         own = run_name({key: value for key, value in given.items() if key not in shared}).removeprefix("run_")

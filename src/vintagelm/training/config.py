@@ -154,6 +154,7 @@ class RecoveryConfig:
 class SweepConfig:
     parallel: int | Literal["auto"] = "auto"
     branch: bool = True
+    member: bool = False  # set for each job of a sweep
 
     def __post_init__(self) -> None:
         require_positive(self, "sweep", *["parallel"] * (self.parallel != "auto"))

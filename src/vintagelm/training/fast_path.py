@@ -22,7 +22,7 @@ FP8_PAYS_FROM = 1e17
 INT8_PAYS_FROM = 5e12  # for each thread, the compiling that it needs included
 # In smaller products the casts cost more than they save.
 FP8_WIDTH, INT8_WIDTH, INT8_VOCABULARY = 768, 128, 1024
-INT8_PASS_TOKENS = 2**17  # a longer sum could overflow 32 bits
+INT8_PASS_LOGITS = 2**28  # which the loss holds twice. It also keeps a sum over the tokens within 32 bits
 EIGHT_BIT_TYPES = ("fp8", "int8")
 REPLAYED_STEP_FLOPS = 3e13  # a larger step keeps the GPU busy without a graph
 ATTENTION_KERNELS = {
@@ -94,7 +94,8 @@ def candidates(
     if config.compile is False:
         return FastPath()
     flops = math.inf if config.compile is True else job.flops(job.steps)
-    products, pays_from = _eight_bit_offer(job, passes, dtype, device)
+    products = _eight_bit_offer(job, passes, dtype, device)
+    pays_from = FP8_PAYS_FROM if products == "fp8" else INT8_PAYS_FROM * ranks * torch.get_num_threads()
     if not (so_far.products == products if so_far else flops >= pays_from):
         products = None
     # A graph holds on to its memory, and can record neither dropout's generators nor the ranks' exchange.
@@ -106,14 +107,16 @@ def candidates(
     )
 
 
-def _eight_bit_offer(job: Job, passes: Passes, dtype: torch.dtype, device: torch.device) -> tuple[str | None, float]:
-    """The 8-bit type that suits this device and model, and the FLOPs of the shortest run that it repays."""
-    model, free = job.model, job.config.precision == "auto"
-    if free and device.type == "cuda" and dtype == torch.bfloat16:
-        if torch.cuda.get_device_capability(device) >= (8, 9) and model.width >= FP8_WIDTH:
-            return "fp8", FP8_PAYS_FROM
-    elif free and device.type == "cpu" and dtype == torch.float32 and torch.cpu._is_avx2_supported():
-        large = model.width >= INT8_WIDTH or model.vocab_size >= INT8_VOCABULARY
-        if large and passes.rows * job.config.train.context <= INT8_PASS_TOKENS:
-            return "int8", INT8_PAYS_FROM * torch.get_num_threads()
-    return None, math.inf
+def _eight_bit_offer(job: Job, passes: Passes, dtype: torch.dtype, device: torch.device) -> str | None:
+    """The 8-bit type that suits this device and run, however long it is."""
+    config, model, tokens = job.config, job.model, passes.rows * job.config.train.context
+    if config.precision != "auto":
+        return None
+    if device.type == "cuda":
+        has_fp8 = dtype == torch.bfloat16 and torch.cuda.get_device_capability(device) >= (8, 9)
+        return "fp8" if has_fp8 and model.width >= FP8_WIDTH else None
+    has_int8 = device.type == "cpu" and dtype == torch.float32 and torch.cpu._is_avx2_supported()
+    large = model.width >= INT8_WIDTH or model.vocab_size >= INT8_VOCABULARY
+    fits = tokens * max(model.vocab_size, 2048) <= INT8_PASS_LOGITS
+    # Pretrained models have outlying features that integers cannot hold, and a sweep's jobs must all round alike.
+    return "int8" if has_int8 and large and fits and not config.init_from and not config.sweep.member else None

@@ -32,6 +32,7 @@ from vintagelm.training.validation import ValidationLoss
 log = logging.getLogger(__name__)
 
 REQUESTS = ("stop", "checkpoint")
+ROUNDING_EVERY, ROUNDING_NATS = 200, 0.02  # how often 8-bit products are checked, and how far they may move the loss
 
 
 class Batch(NamedTuple):
@@ -92,9 +93,11 @@ class LanguageModel(LightningModule):
         wanted = candidates(self.job, self.passes, dtype, device, trainer.world_size, so_far)
         if wanted.compiled:
             log.info("Compiling. The result is kept for the next start.")
-        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted, even_if_slower=bool(so_far))
+        path = Probe(self.job, self.passes.rows, dtype, device).verify(wanted, fp8_if_slower=bool(so_far))
         on_all_ranks = trainer.strategy.reduce_boolean_decision(bool(path.products))
         self.fast_path = path if on_all_ranks else replace(path, products=None)
+        if so_far and so_far.products and not self.fast_path.products:
+            self.report(self.step, "rounding", f"Going on without {so_far.products}, which this start cannot use.")
 
     def configure_model(self) -> None:
         self.fast_path.apply(self.decoder)
@@ -115,8 +118,11 @@ class LanguageModel(LightningModule):
 
     def training_step(self, batch: Batch) -> None:
         config = self.job.config
+        plain_loss = self._plain_loss(batch) if self._checks_rounding(batch.step) else math.nan
         mean_loss, grad_norm = self._agree(self._backward(batch.inputs, batch.targets, seeds=batch.dropout_seeds))
         self.step = batch.step
+        if ROUNDING_NATS < abs(mean_loss - plain_loss) < math.inf:
+            self._drop_eight_bits(mean_loss - plain_loss)
         lr = config.optim.lr * lr_factor(config.optim, self.step, self.job.steps)
         lr *= self.rollbacks.in_force(self.step).lr_scale
         if math.isfinite(mean_loss) and math.isfinite(grad_norm):
@@ -134,6 +140,24 @@ class LanguageModel(LightningModule):
         # Lightning counts batches from the resume, so it is told step by step whether to validate.
         self.validating_step = self.step % (config.validation.every or self.job.steps) == 0 or self.at_last_step
         self.trainer.limit_val_batches = float(self.validating_step)
+
+    def _checks_rounding(self, step: int) -> bool:
+        """The probe saw only fresh weights. Trained ones may grow outliers that 8 bits cannot hold."""
+        can_restart = step < self.job.steps and self.job.config.callbacks.get("checkpoints")
+        return bool(self.fast_path.products and step % ROUNDING_EVERY == 0 and can_restart)
+
+    def _plain_loss(self, batch: Batch) -> float:
+        with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+            nats = torch.stack(list(map(self.decoder, batch.inputs, batch.targets, batch.dropout_seeds))).sum()
+        return float(self.trainer.strategy.reduce(nats, reduce_op="sum")) / self.job.config.train.step_tokens
+
+    def _drop_eight_bits(self, error: float) -> None:
+        """By way of a checkpoint, so that the run goes on exactly as a resumed one would."""
+        message = f"Going on without {self.fast_path.products}, which now moves the loss by {error:.2g}."
+        self.report(self.step, "rounding", message)
+        self.fast_path = replace(self.fast_path, products=None)
+        self.agreed.add("checkpoint")
+        self.end("rollback", save=True)
 
     def _gradients(self, inputs: Tensor, targets: Tensor, seeds: list[list[int]]) -> Tensor:
         """Leaves clipped gradients on the weights. Returns this rank's parts of the mean loss and of their norm."""

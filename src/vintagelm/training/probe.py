@@ -25,8 +25,7 @@ log = logging.getLogger(__name__)
 
 BF16_ERROR, EIGHT_BIT_ERROR = 0.1, 0.3  # relative: a few times what rounding alone gives
 CHECKED_CONTEXT = 2048
-# The least that is worth the rounding: for a whole block in fp8, and for a bare product in int8.
-LEAST_GAIN = {"fp8": 1.05, "int8": 1.5}
+FP8_GAIN = 1.05  # the least that is worth its rounding
 
 
 class Probe:
@@ -41,17 +40,17 @@ class Probe:
         self.targets[1:] = IGNORED  # so that the plain pass needs only one row
         self.seeds = range(rows)
 
-    def verify(self, wanted: FastPath, even_if_slower: bool = False) -> FastPath:
+    def verify(self, wanted: FastPath, fp8_if_slower: bool = False) -> FastPath:
         """The parts of `wanted` that work here, with the fastest attention that does."""
         path = FastPath(attention=self._fastest_attention())
-        # On a CPU the compiler is slow and there is no kernel to choose, so the whole path is tried first.
-        if wanted.products == "int8" and self._passes("int8", wanted, timed=not even_if_slower):
+        # Whole, since compiling is slow on a CPU; and not timed, since a CPU's results must not depend on a clock.
+        if wanted.products == "int8" and self._passes("int8", wanted):
             return wanted
         if wanted.compiled:
             path = self._compiled(path)
         if wanted.products == "fp8" and path.compiled:
             fp8 = replace(path, products="fp8")
-            path = fp8 if self._passes("fp8", fp8, timed=not even_if_slower) else path
+            path = fp8 if self._passes("fp8", fp8, faster_than=None if fp8_if_slower else path) else path
         return replace(path, replayed=wanted.replayed and self._passes("CUDA graphs", replace(path, replayed=True)))
 
     def _compiled(self, path: FastPath) -> FastPath:
@@ -62,12 +61,12 @@ class Probe:
             torch.compiler.reset()  # or the code just compiled would be used again
         return FastPath(compiled=True) if self._passes("torch.compile", FastPath(compiled=True)) else path
 
-    def _passes(self, name: str, path: FastPath, timed: bool = False) -> bool:
+    def _passes(self, name: str, path: FastPath, faster_than: FastPath | None = None) -> bool:
         try:
-            if timed and (gain := self.gain(path)) < LEAST_GAIN[name]:
-                problem = f"it is only {gain:.2f} times as fast"
-            elif not (error := self.error(path)) < (EIGHT_BIT_ERROR if path.products else BF16_ERROR):  # NaN fails too
+            if not (error := self.error(path)) < (EIGHT_BIT_ERROR if path.products else BF16_ERROR):  # NaN fails too
                 problem = f"its results are off by {error:.0%}"
+            elif faster_than and (gain := self._seconds(faster_than) / self._seconds(path)) < FP8_GAIN:
+                problem = f"it runs at only {gain:.2f} times the speed of bf16"
             else:
                 return True
         except Exception as failure:  # a missing compiler, a fault in Inductor, an unsupported card
@@ -98,16 +97,6 @@ class Probe:
         for lr in (0.001, 0.002, 0.01):
             optimizer.update(lr)
         return [weight.detach() - first for weight, first in zip(decoder.parameters(), start, strict=True)]
-
-    def gain(self, path: FastPath) -> float:
-        """How many times as fast the path's 8-bit products are."""
-        if path.products == "fp8":
-            return self._seconds(replace(path, products=None)) / self._seconds(path)
-        from vintagelm.training import int8
-
-        left, right = torch.ones(2048, 256), torch.ones(256, 1024)
-        rounded = partial(int8.multiply, left.byte(), int8.EIGHT_BITS, right.char())
-        return _best_seconds(lambda: left @ right) / _best_seconds(rounded)
 
     def _seconds(self, path: FastPath) -> float:
         decoder = self._decoder(path)
@@ -164,11 +153,11 @@ def _distance(ours: list[Tensor], expected: list[Tensor]) -> float:
 
 
 def _best_seconds(work: Callable[[], Any]) -> float:
-    times, wait = [], torch.cuda.synchronize if torch.cuda.is_initialized() else torch.cpu.synchronize
+    times = []
     for _ in range(6):
-        wait()
+        torch.cuda.synchronize()
         start = time.perf_counter()
         work()
-        wait()
+        torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return min(times)

@@ -16,7 +16,7 @@ from vintagelm.training.config import PATH_KEYS, Config, flatten, is_free, parse
 
 VERSION = 1  # of the directory as a whole, the JSON Lines files included
 
-ROUTINE_EVENTS = ("resume", "stop", "branch")  # the others are findings
+ROUTINE_EVENTS = ("resume", "stop", "branch", "rounding")  # the others are findings
 SNAPSHOT_RECORD = "snapshot.json"
 BRANCH = (
     "branch: give a new run_dir=..., with init_from=<this run> to start from its weights, "
