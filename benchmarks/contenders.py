@@ -88,24 +88,14 @@ def micro_batch(job: Job, recomputing: bool = False) -> int:
     return max(size for size in range(1, max(1, int(tokens / train.context)) + 1) if train.batch_size % size == 0)
 
 
-def vintagelm(job: Job, overrides: list[str], *, setting: str = "", disabled: str = "") -> float:
-    """The real command. To show what a part is worth, with one more setting or with one function doing nothing."""
+def vintagelm(job: Job, overrides: list[str], *, setting: str = "", name: str = "", value: Any = None) -> float:
+    """The real command. To show what a part is worth, with one more setting or with one name given another value."""
     from vintagelm.cli.train import main
 
-    with patch(f"vintagelm.training.{disabled}", return_value=None) if disabled else nullcontext():
+    with patch(f"vintagelm.{name}", value) if name else nullcontext():
         if status := main([*overrides, *setting.split()]):
             sys.exit(status)
     return job.run.summary()["val_loss"]
-
-
-def without_graphs(job: Job, overrides: list[str]) -> float:
-    with patch("vintagelm.training.fast_path.REPLAYED_STEP_FLOPS", 0):
-        return vintagelm(job, overrides)
-
-
-def without_quick_muon(job: Job, overrides: list[str]) -> float:
-    with patch("vintagelm.training.fast_path.FastPath.optimizer", lambda _, *given: MuonAdamW(*given)):
-        return vintagelm(job, overrides)
 
 
 def bare_loop(job: Job, _: list[str]) -> None:
@@ -243,12 +233,17 @@ CONTENDERS = {
     "litgpt": litgpt,
     "without-fp8": partial(vintagelm, setting="precision=bf16"),
     "without-int8": partial(vintagelm, setting="precision=fp32"),
-    "without-quick-muon": without_quick_muon,
+    "without-quick-muon": partial(
+        vintagelm, name="training.fast_path.FastPath.optimizer", value=lambda _, *given: MuonAdamW(*given)
+    ),
     "without-compiling": partial(vintagelm, setting="compile=false"),
     "without-muon": partial(vintagelm, setting="optim=adamw"),
-    "without-attention-choice": partial(vintagelm, disabled="probe.Probe._fastest_attention"),
-    "without-allocator": partial(vintagelm, disabled="hardware.keep_freed_memory"),
-    "without-graphs": without_graphs,
+    "without-attention-choice": partial(
+        vintagelm, name="training.probe.Probe._fastest_attention", value=lambda _: None
+    ),
+    "without-allocator": partial(vintagelm, name="training.hardware.keep_freed_memory", value=lambda: None),
+    "without-graphs": partial(vintagelm, name="training.fast_path.REPLAYED_STEP_FLOPS", value=0),
+    "without-bands": partial(vintagelm, name="model.decoder.BANDED_CONTEXT", value=0),
 }
 
 

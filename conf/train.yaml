@@ -14,8 +14,8 @@ defaults:
 run_dir: null  # runs/<the overrides that change the result>
 data_dir: data
 seed: 0
-compile: auto  # when the run is long enough to repay it; false also turns off fp8 and CUDA graphs
-precision: auto  # bf16 where the hardware has it, with fp8 products where they pay; or else fp32
+compile: auto  # when the run is long enough to repay it; false also turns off 8-bit products and CUDA graphs
+precision: auto  # bf16 where the hardware has it, or else fp32; with fp8 or int8 products where they pay
 init_from: null
 branch_from: null  # a run that differs only in length: its steps before the decay are not trained again
 sample_prompt: It was  # continued when the run has finished

@@ -79,7 +79,8 @@ def test_rare_tokens_get_their_gradient_on_average():
 
 @pytest.mark.skipif(torch.cpu._is_avx512_bf16_supported(), reason="a run on this CPU takes bf16")
 def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
-    shape = ["model.width=128", "model.vocab_size=1024", "model.dropout=0.1", "train.micro_batch_size=3"]
+    shape = [f"model.{each}" for each in ("width=128", "vocab_size=1024", "context=80", "dropout=0.1")]
+    shape += ["train.micro_batch_size=3"]
     settings = *shape, "precision=auto", "compile=true", callback("CheckRounding", every=4)
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
     assert "compiled, int8 products" in printed

@@ -12,7 +12,7 @@ from runs import curve
 from vintagelm.analysis.devices import peak_flops
 from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
-from vintagelm.model.decoder import Decoder
+from vintagelm.model.decoder import Decoder, attend_in_bands
 from vintagelm.training import hardware
 from vintagelm.training.fast_path import FastPath
 from vintagelm.training.optimizer import MuonAdamW, orthogonalise
@@ -111,6 +111,13 @@ def test_a_wide_tied_model_starts_at_ln_v():
     decoder = Decoder(replace(SMALL, width=1024, vocab_size=1000, zero_init=True)).initialise(0)
     tokens, targets = torch.randint(1000, (2, 4, 32))
     assert decoder(tokens, targets).item() / targets.numel() == pytest.approx(math.log(1000), abs=0.5)
+
+
+@pytest.mark.parametrize("context", [65, 200, 256])
+def test_attention_in_bands_equals_torchs(context):
+    *inputs, weights = (torch.randn(2, 3, context, 8, dtype=torch.float64, requires_grad=True) for _ in range(4))
+    ours, plain = attend_in_bands(*inputs), torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
+    torch.testing.assert_close(*([each, *torch.autograd.grad(each, inputs, weights)] for each in (ours, plain)))
 
 
 def test_recomputing_and_bf16_keep_the_gradients():
