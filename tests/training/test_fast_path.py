@@ -57,6 +57,7 @@ def test_what_is_worth_trying(lab, monkeypatch, overrides, machine, expected):
     machine = {"passes": ONE_PASS, "dtype": torch.bfloat16, "device": CUDA, "capability": (12, 0)} | machine
     capability, avx2 = machine.pop("capability"), machine.pop("avx2", True)
     monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert candidates(lab.job(*overrides), **machine) == expected
 

@@ -16,14 +16,13 @@ from vintagelm.training.hardware import memory_bytes
 from vintagelm.training.job import Job
 from vintagelm.training.optimizer import MuonAdamW
 
-# Runs of fewer FLOPs than these end sooner without the wait for the compiler.
-COMPILE_PAYS_FROM = {"cpu": 3e13, "cuda": 3e15}
-FP8_PAYS_FROM = 1e17
-INT8_PAYS_FROM = 5e12  # for each thread, the compiling that it needs included
+# Runs of fewer FLOPs than these end sooner without the wait for the compiler. On a CPU they are for each core.
+COMPILE_PAYS_FROM = {"cpu": 2e13, "cuda": 3e15}
+EIGHT_BITS_PAY_FROM = {"fp8": 1e17, "int8": 6e12}
 # In smaller products the casts cost more than they save.
 FP8_WIDTH, INT8_WIDTH, INT8_VOCABULARY = 768, 128, 1024
 INT8_PASS_LOGITS = 2**28  # which the loss holds twice. It also keeps a sum over the tokens within 32 bits
-EIGHT_BIT_TYPES = ("fp8", "int8")
+EIGHT_BIT_TYPES = tuple(EIGHT_BITS_PAY_FROM)
 REPLAYED_STEP_FLOPS = 3e13  # a larger step keeps the GPU busy without a graph
 ATTENTION_KERNELS = {
     "cuDNN": SDPBackend.CUDNN_ATTENTION,
@@ -94,9 +93,10 @@ def candidates(
     if config.compile is False:
         return FastPath()
     flops = math.inf if config.compile is True else job.flops(job.steps)
+    if device.type == "cpu":
+        flops /= ranks * torch.get_num_threads()
     products = _eight_bit_offer(job, passes, dtype, device)
-    pays_from = FP8_PAYS_FROM if products == "fp8" else INT8_PAYS_FROM * ranks * torch.get_num_threads()
-    if not (so_far.products == products if so_far else flops >= pays_from):
+    if products and not (so_far.products == products if so_far else flops >= EIGHT_BITS_PAY_FROM[products]):
         products = None
     # A graph holds on to its memory, and can record neither dropout's generators nor the ranks' exchange.
     replayable = device.type == "cuda" and ranks == 1 and passes.count == 1 and passes.roomy and not model.dropout
