@@ -25,7 +25,7 @@ from vintagelm.tokens.tokenizer import Codec, fit_bpe, fit_characters
 from vintagelm.training.stored import open_job
 
 AWKWARD = "It's “the” class—DEFINITION'LL  be 18512 naïve\n\n\tlines \r\n 日本 🙂 <|endoftext|>  "
-needs_llama = pytest.mark.skipif(not shutil.which("llama-completion"), reason="needs llama.cpp")
+needs_llama = pytest.mark.skipif(not shutil.which("llama-simple"), reason="needs llama.cpp")
 
 
 def export(*arguments):
@@ -33,7 +33,7 @@ def export(*arguments):
 
 
 def llama(program, model, *arguments):
-    command = [program, "-m", model, "--no-escape", *map(str, arguments)]
+    command = [program, "-m", model, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=True, timeout=120).stdout
 
 
@@ -104,8 +104,8 @@ def test_llama_cpp_writes_the_same_greedy_text(name, codec, tmp_path):
         load_model(str(folder)).decoder, codec.encode(prompt), Sampling(tokens=16, temperature=0), codec.size
     )
     expected = codec.decode([*codec.encode(prompt), *(token for [token] in steps)])
-    options = "-n", 16, "--temp", 0, "-t", 1, "-no-cnv", "--no-warmup", "--fit", "off"
-    found = llama("llama-completion", tmp_path / "model.gguf", "-p", f" {prompt}", *options)
+    # Not llama-completion, whose output can be cut short when it exits on a busy machine.
+    found = llama("llama-simple", tmp_path / "model.gguf", "-n", 16, f" {prompt}")
     assert found.decode(errors="replace").strip() == expected.strip()
 
 
@@ -120,7 +120,7 @@ def test_llama_cpp_gives_the_same_ids(splitting, codec, tmp_path):
         tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
         codec, text = Codec(tokenizer), AWKWARD
     export(snapshot_of("Qwen3ForCausalLM", codec, tmp_path / "model"), "--format", "gguf", "--out", tmp_path / "m.gguf")
-    found = llama("llama-tokenize", tmp_path / "m.gguf", "--ids", "--no-parse-special", "-p", text)
+    found = llama("llama-tokenize", tmp_path / "m.gguf", "--ids", "--no-escape", "--no-parse-special", "-p", text)
     assert json.loads(found) == codec.encode(AWKWARD)
 
 
