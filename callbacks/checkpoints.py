@@ -10,6 +10,13 @@ from vintagelm.training.module import LanguageModel
 from vintagelm.training.schedule import stable_steps
 
 
+def save(model: LanguageModel) -> None:
+    """In the background. All ranks must call it together."""
+    run, keep, state = model.job.run, model.job.config.checkpoint.keep, model.copied_state()
+    if model.is_first:
+        model.writer.submit(run.checkpoint_path(model.step), partial(checkpoints.save, run, state, keep))
+
+
 class Checkpoints(StepCallback):
     def on_start(self, model: LanguageModel) -> None:
         self.saved_at = time.monotonic()
@@ -27,9 +34,7 @@ class Checkpoints(StepCallback):
                 model.writer.submit(run.stable.path, partial(keep_stable_end, run, model.step, state))
         periodic = config.every and model.step % config.every == 0
         if model.worth_saving and (periodic or model.agreed or model.at_last_step):
-            state = model.copied_state()
-            if model.is_first:
-                model.writer.submit(run.checkpoint_path(model.step), partial(checkpoints.save, run, state, config.keep))
+            save(model)
             self.saved_at = time.monotonic()
             model.requests.discard("checkpoint")
         elif config.minutes and time.monotonic() - self.saved_at > 60 * config.minutes:

@@ -10,8 +10,11 @@ from vintagelm.training.module import LanguageModel
 class Stopping(StepCallback):
     def __init__(self) -> None:
         self.started = time.monotonic()
+        self.requests: set[str] = set()
 
     def on_start(self, model: LanguageModel) -> None:
+        model.requests |= self.requests & {"stop"}  # one that came too late for the model before a rollback
+        self.requests = model.requests
         # These replace Lightning's handlers, which communicate from inside the handler, save nothing and exit with 0.
         # SLURM sends SIGUSR1 ahead of a time limit when asked to.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from vintagelm.data_modules.packed import PackedDataModule
-from vintagelm.training import module
 from vintagelm.training.callback import StepCallback
 
 
@@ -43,11 +42,11 @@ class Signal(StepCallback):
             os.kill(os.getpid(), self.number)
 
 
-class CheckRounding(StepCallback):
-    """More often than a real run does."""
+class WithoutBf16(StepCallback):
+    """Hides the CPU's bf16 instructions from the run."""
 
-    def __init__(self, every):
-        module.ROUNDING_EVERY = every
+    def __init__(self):
+        torch.cpu._is_avx512_bf16_supported = lambda: False
 
 
 class KillInSave(StepCallback):

@@ -117,6 +117,10 @@ def curve(run):
     return [{key: value for key, value in row.items() if key not in TIMING} for row in run.metrics()]
 
 
+def distance(ours, expected):
+    return ((ours - expected).norm() / expected.norm()).item()
+
+
 def final_weights(run):
     import torch
 

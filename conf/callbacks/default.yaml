@@ -10,6 +10,10 @@ guard:
   _target_: vintagelm.callbacks.guard.Guard
 stopping:
   _target_: vintagelm.callbacks.stopping.Stopping
+rounding:  # checks fp8 or int8 products against plain ones
+  _target_: vintagelm.callbacks.rounding.Rounding
+  every: 200
+  nats: 0.02
 snapshots:
   _target_: vintagelm.callbacks.snapshots.Snapshots
 checkpoints:

@@ -137,8 +137,9 @@ def test_int8_is_not_for_a_pretrained_model_or_a_sweep(lab, monkeypatch):
         assert candidates(job, ONE_PASS, **PLAIN_CPU) == COMPILED
 
 
-@pytest.mark.parametrize(("error", "dropped"), [(0.002, False), (0.05, True)])
-def test_eight_bits_are_dropped_once_they_move_the_loss(lab, monkeypatch, error, dropped):
+def fake_fp8(monkeypatch, error):
+    """Products that add `error` to the mean loss."""
+
     def apply(path, decoder):
         if path.products:
             decoder.loss.register_forward_hook(lambda _, given, loss: loss + error * 192 * torch.is_grad_enabled())
@@ -146,13 +147,31 @@ def test_eight_bits_are_dropped_once_they_move_the_loss(lab, monkeypatch, error,
     monkeypatch.setattr(FastPath, "apply", apply)
     monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
     monkeypatch.setattr(module, "candidates", lambda *given: given[-1] or FastPath(products="fp8"))
+
+
+@pytest.mark.parametrize(("error", "dropped"), [(0.002, False), (0.05, True)])
+def test_eight_bits_are_dropped_once_they_move_the_loss(lab, monkeypatch, error, dropped):
+    fake_fp8(monkeypatch, error)
     plain_losses = [row["loss"] - error for row in lab.train("model.dropout=0.1", name="unchecked").metrics()]
-    monkeypatch.setattr(module, "ROUNDING_EVERY", 10)
-    run = lab.train("model.dropout=0.1")
+    run = lab.train("model.dropout=0.1", "callbacks.rounding.every=10")
     assert [(event["step"], event["kind"]) for event in run.events()] == [(10, "rounding"), (10, "resume")] * dropped
     errors = [row["loss"] - plain for row, plain in zip(run.metrics(), plain_losses, strict=True)]
     assert errors == pytest.approx([error] * 10 + [0 if dropped else error] * 20, abs=1e-4)
     assert checkpoints.load(run.checkpoint_path(30))["fp8"] != dropped
+
+
+def test_eight_bits_are_dropped_in_a_run_without_checkpoints(lab, monkeypatch):
+    fake_fp8(monkeypatch, 0.05)
+    run = lab.train("callbacks.rounding.every=10", "callbacks.checkpoints=null")
+    assert [(event["step"], event["kind"]) for event in run.events()] == [(10, "rounding"), (10, "resume")]
+
+
+@pytest.mark.parametrize(("signalled", "stopped"), [(9, 10), (10, 11)])
+def test_a_stop_beside_the_drop_is_obeyed_and_saved(lab, monkeypatch, signalled, stopped):
+    fake_fp8(monkeypatch, 0.05)
+    run = lab.train("callbacks.rounding.every=10", callback("Signal", step=signalled, name="SIGTERM"), expect="stopped")
+    assert max(run.checkpoints()) == stopped
+    assert not checkpoints.load(run.checkpoint_path(stopped))["fp8"]
 
 
 def test_a_resume_that_cannot_keep_its_rounding_says_so(lab):

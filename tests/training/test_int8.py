@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from faults import callback
-from runs import curve, identical
+from runs import curve, distance, identical
 from vintagelm.model import loss as chunked
 from vintagelm.training import checkpoints, int8
 
@@ -21,10 +21,6 @@ def uncompiled():
     torch.manual_seed(0)
     with torch.compiler.set_stance("force_eager"):
         yield
-
-
-def distance(ours, expected):
-    return ((ours - expected).norm() / expected.norm()).item()
 
 
 @pytest.mark.parametrize("tops", [(int8.EIGHT_BITS, int8.SEVEN_BITS), (int8.SEVEN_BITS, int8.EIGHT_BITS)])
@@ -56,7 +52,7 @@ def test_zeros_stay_zero_and_nan_reaches_the_loss():
 
 @pytest.mark.parametrize("confidence", [0.01, 0.3])
 def test_the_loss_and_its_gradients(monkeypatch, confidence):
-    monkeypatch.setitem(chunked.CHUNK_LOGITS, "cpu", 70_000)
+    monkeypatch.setattr(chunked, "chunk_tokens", lambda *_: 70)
     hidden, head = torch.randn(1, 201, 64).requires_grad_(), (confidence * torch.randn(1000, 64)).requires_grad_()
     targets = torch.randint(1000, (1, 201))
     targets[0, 150:] = chunked.IGNORED
@@ -77,11 +73,10 @@ def test_rare_tokens_get_their_gradient_on_average():
     assert distance(ours, expected) < 0.15
 
 
-@pytest.mark.skipif(torch.cpu._is_avx512_bf16_supported(), reason="a run on this CPU takes bf16")
 def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
     shape = [f"model.{each}" for each in ("width=128", "vocab_size=1024", "context=80", "dropout=0.1")]
     shape += ["train.micro_batch_size=3"]
-    settings = *shape, "precision=auto", "compile=true", callback("CheckRounding", every=4)
+    settings = *shape, "precision=auto", "compile=true", "callbacks.rounding.every=4", callback("WithoutBf16")
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
     assert "compiled, int8 products" in printed
     assert "Recompiling" not in printed

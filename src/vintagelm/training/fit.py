@@ -1,4 +1,4 @@
-"""Driving Lightning's Trainer over a job, once more after each rollback."""
+"""Driving Lightning's Trainer over a job, once more after each rollback or restart."""
 
 import logging
 import os
@@ -35,7 +35,7 @@ def fit(job: Job) -> str:
     callbacks = [_build(node) for node in nodes if node]
     status = "stopped"
     try:
-        while (outcome := _fit_once(job, callbacks)) == "rollback":
+        while (outcome := _fit_once(job, callbacks)) in ("rollback", "restart"):
             pass
         status = outcome
     except SIGTERMException:  # Lightning's own handler is in place for an instant before ours

@@ -32,7 +32,6 @@ from vintagelm.training.validation import ValidationLoss
 log = logging.getLogger(__name__)
 
 REQUESTS = ("stop", "checkpoint")
-ROUNDING_EVERY, ROUNDING_NATS = 200, 0.02  # how often 8-bit products are checked, and how far they may move the loss
 
 
 class Batch(NamedTuple):
@@ -118,11 +117,8 @@ class LanguageModel(LightningModule):
 
     def training_step(self, batch: Batch) -> None:
         config = self.job.config
-        plain_loss = self._plain_loss(batch) if self._checks_rounding(batch.step) else math.nan
         mean_loss, grad_norm = self._agree(self._backward(batch.inputs, batch.targets, seeds=batch.dropout_seeds))
         self.step = batch.step
-        if ROUNDING_NATS < abs(mean_loss - plain_loss) < math.inf:
-            self._drop_eight_bits(mean_loss - plain_loss)
         lr = config.optim.lr * lr_factor(config.optim, self.step, self.job.steps)
         lr *= self.rollbacks.in_force(self.step).lr_scale
         if math.isfinite(mean_loss) and math.isfinite(grad_norm):
@@ -140,24 +136,6 @@ class LanguageModel(LightningModule):
         # Lightning counts batches from the resume, so it is told step by step whether to validate.
         self.validating_step = self.step % (config.validation.every or self.job.steps) == 0 or self.at_last_step
         self.trainer.limit_val_batches = float(self.validating_step)
-
-    def _checks_rounding(self, step: int) -> bool:
-        """The probe saw only fresh weights. Trained ones may grow outliers that 8 bits cannot hold."""
-        can_restart = step < self.job.steps and self.job.config.callbacks.get("checkpoints")
-        return bool(self.fast_path.products and step % ROUNDING_EVERY == 0 and can_restart)
-
-    def _plain_loss(self, batch: Batch) -> float:
-        with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-            nats = torch.stack(list(map(self.decoder, batch.inputs, batch.targets, batch.dropout_seeds))).sum()
-        return float(self.trainer.strategy.reduce(nats, reduce_op="sum")) / self.job.config.train.step_tokens
-
-    def _drop_eight_bits(self, error: float) -> None:
-        """By way of a checkpoint, so that the run goes on exactly as a resumed one would."""
-        message = f"Going on without {self.fast_path.products}, which now moves the loss by {error:.2g}."
-        self.report(self.step, "rounding", message)
-        self.fast_path = replace(self.fast_path, products=None)
-        self.agreed.add("checkpoint")
-        self.end("rollback", save=True)
 
     def _gradients(self, inputs: Tensor, targets: Tensor, seeds: list[list[int]]) -> Tensor:
         """Leaves clipped gradients on the weights. Returns this rank's parts of the mean loss and of their norm."""
@@ -226,7 +204,7 @@ class LanguageModel(LightningModule):
             self.job.run.add_event(self.events[-1])
 
     def end(self, outcome: str, save: bool = False) -> None:
-        """Leave the loop after this step: `stopped`, `diverged` or `rollback`. All ranks must call it together."""
+        """Leave the loop after this step, on all ranks together: `stopped`, `diverged`, `rollback` or `restart`."""
         self.outcome, self.worth_saving, self.trainer.should_stop = outcome, save, True
 
     def copied_weights(self, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
