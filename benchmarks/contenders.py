@@ -43,11 +43,12 @@ class Measurement:
     val_loss: float | None
 
 
-def measure(name: str, overrides: list[str], validate: bool = True) -> Measurement:
-    """Without `validate`, the process ends with its last step."""
+def measure(name: str, overrides: list[str], validate: bool = True, cached: bool = True) -> Measurement:
+    """Without `validate`, the process ends with its last step. Without `cached`, it pays for its own compiling."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, __file__, name, folder, str(validate), *overrides, f"run_dir={folder}/run"]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        caches = {} if cached else {"TORCHINDUCTOR_CACHE_DIR": folder, "TMPDIR": folder}  # the second for headers
+        done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | caches)
         if done.returncode:
             raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}")
         return Measurement(**json.loads(Path(folder, "result.json").read_text()))
@@ -243,7 +244,7 @@ CONTENDERS = {
     ),
     "without-allocator": partial(vintagelm, name="training.hardware.keep_freed_memory", value=lambda: None),
     "without-graphs": partial(vintagelm, name="training.fast_path.REPLAYED_STEP_FLOPS", value=0),
-    "without-bands": partial(vintagelm, name="model.decoder.BANDED_CONTEXT", value=0),
+    "without-bands": partial(vintagelm, name="model.attention.BANDED_CONTEXT", value={}),
 }
 
 

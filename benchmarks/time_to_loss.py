@@ -5,8 +5,6 @@ python benchmarks/time_to_loss.py experiment=books data.path=~/books model=250k 
 
 import argparse
 import math
-import os
-import tempfile
 
 from contenders import Measurement, job_for, measure
 
@@ -26,9 +24,7 @@ QUIET = [
 
 
 def run(name: str, overrides: list[str], *own: str) -> Measurement:
-    with tempfile.TemporaryDirectory() as empty:  # every run pays for its own compiling
-        os.environ.update(TORCHINDUCTOR_CACHE_DIR=empty, TMPDIR=empty)  # the compiled headers go to the second
-        result = measure(name, [*QUIET, *overrides, *own])
+    result = measure(name, [*QUIET, *overrides, *own], cached=False)
     seconds = f"{result.step_ends[-1]:.0f} s, {result.step_ends[0]:.0f} of them to start"
     print(f"{name} {' '.join(own)}: loss {result.val_loss:.4f} in {seconds}", flush=True)
     return result
@@ -63,8 +59,10 @@ def main() -> None:
         raise SystemExit("vintagelm did not reach the baseline's loss in as many steps.")
 
     # Between the last two runs, loss is about linear in the logarithm of length.
-    worse, better = ours[-2:][0], ours[-1]
-    shrink = (baseline.val_loss - better.val_loss) / (worse.val_loss - better.val_loss) if ours[1:] else 0
+    worse, better, shrink = ours[0], ours[-1], 0.0
+    if len(ours) > 1:
+        worse = ours[-2]
+        shrink = (baseline.val_loss - better.val_loss) / (worse.val_loss - better.val_loss)
     for name, cost in COSTS.items():
         needed = cost(better.step_ends) ** (1 - shrink) * cost(worse.step_ends) ** shrink
         print(f"{'at least ' * (len(ours) == 1)}{cost(baseline.step_ends) / needed:.2f}x {name}")

@@ -8,7 +8,6 @@ from transformers import AutoModelForCausalLM
 
 from vintagelm.inference.snapshot import load_model, write_snapshot
 from vintagelm.inference.stock import to_stock_weights
-from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.loss import IGNORED
@@ -37,7 +36,7 @@ def scrambled(config):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_logits_loss_and_gradients(name, tmp_path, monkeypatch):
-    monkeypatch.setitem(memory.CHUNK_LOGITS, "cpu", 700)  # several chunks, the last one short
+    monkeypatch.setattr("vintagelm.model.loss.chunk_tokens", lambda *_: 14)  # several chunks, the last one short
     config, folder = VARIANTS[name], tmp_path / "model"
     ours = scrambled(config)
     write_snapshot(folder, config, ours.state_dict(), Codec(fit_characters(iter(["abc"]), 50)), {})

@@ -2,17 +2,19 @@
 
 import copy
 import math
+import signal
 from dataclasses import replace
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from runs import curve
+from faults import callback
+from runs import curve, distance, identical
 from vintagelm.analysis.devices import peak_flops
 from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
-from vintagelm.model.decoder import Decoder, attend_in_bands
+from vintagelm.model.decoder import Decoder
 from vintagelm.training import hardware
 from vintagelm.training.fast_path import FastPath
 from vintagelm.training.optimizer import MuonAdamW, orthogonalise
@@ -28,10 +30,6 @@ def backward(decoder, seed=0, device="cpu"):
     decoder.zero_grad()
     decoder(tokens, targets, range(4)).backward()
     return torch.cat([weight.grad.flatten() for weight in decoder.parameters()])
-
-
-def distance(ours, expected):
-    return float((ours - expected).norm() / expected.norm())
 
 
 def test_the_optimizer_equals_torchs_muon_and_adamw(lab):
@@ -113,13 +111,6 @@ def test_a_wide_tied_model_starts_at_ln_v():
     assert decoder(tokens, targets).item() / targets.numel() == pytest.approx(math.log(1000), abs=0.5)
 
 
-@pytest.mark.parametrize("context", [65, 200, 256])
-def test_attention_in_bands_equals_torchs(context):
-    *inputs, weights = (torch.randn(2, 3, context, 8, dtype=torch.float64, requires_grad=True) for _ in range(4))
-    ours, plain = attend_in_bands(*inputs), torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
-    torch.testing.assert_close(*([each, *torch.autograd.grad(each, inputs, weights)] for each in (ours, plain)))
-
-
 def test_recomputing_and_bf16_keep_the_gradients():
     decoder = Decoder(replace(SMALL, dropout=0.2)).initialise(0)
     expected = backward(decoder)
@@ -137,6 +128,18 @@ def test_a_compiled_run_follows_the_plain_one_and_compiles_each_part_once(lab, f
         assert ours == pytest.approx(theirs, rel=1e-3)
 
 
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="emulated bf16 is slow")
+def test_a_compiled_bf16_run_follows_fp32_and_resumes_bit_for_bit(lab):
+    shape = "model.context=160", "model.kv_heads=1"  # two bands
+    settings = *shape, "precision=auto", "compile=true"
+    assert "bfloat16, compiled" in lab.command(*settings, name="whole")
+    ours, plain = curve(lab.run("whole")), curve(lab.train(*shape, name="plain"))
+    assert ours[-1]["val_loss"] == pytest.approx(plain[-1]["val_loss"], rel=0.01)
+    lab.command(*settings, callback("Signal", step=16), expect=-signal.SIGKILL)
+    lab.command(*settings)
+    assert identical(lab.run(), lab.run("whole"))
+
+
 def test_without_a_compiler_the_run_goes_on(lab, tmp_path):
     printed = lab.command("compile=true", environment={"CXX": "/none", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "c")})
     assert printed.count("Training without torch.compile") == 1
@@ -152,9 +155,11 @@ def test_what_auto_chooses(monkeypatch):
     assert peak_flops("NVIDIA GeForce RTX 5090 Laptop GPU") is None
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("dtype", "amx"), [(torch.float32, False), (torch.bfloat16, False), (torch.bfloat16, True)])
 @pytest.mark.parametrize("switches", [{}, {"qk_norm": True, "dropout": 0.1}, {"mlp": "gelu"}])
-def test_the_memory_estimate_covers_what_autograd_keeps(dtype, switches):
+def test_the_memory_estimate_covers_what_autograd_keeps(monkeypatch, dtype, amx, switches):
+    monkeypatch.setattr("vintagelm.model.attention.HAS_AMX", amx)
+
     def kept(layers, rows):
         decoder, storages = Decoder(replace(SMALL, layers=layers, **switches), dtype), {}
 
@@ -168,7 +173,8 @@ def test_the_memory_estimate_covers_what_autograd_keeps(dtype, switches):
         return sum(storages.values())
 
     per_token = (kept(2, 2) - kept(2, 1) - kept(1, 2) + kept(1, 1)) / 32
-    assert per_token <= memory.block_bytes(replace(SMALL, **switches), dtype.itemsize) < 1.3 * per_token
+    banded = dtype == torch.bfloat16 and not amx
+    assert per_token <= memory.block_bytes(replace(SMALL, **switches), dtype.itemsize, banded) < 1.3 * per_token
 
 
 @pytest.mark.parametrize(("gigabytes", "recomputes"), [(80, False), (32, False), (24, False), (12, True)])

@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from vintagelm.model.attention import attend
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.loss import NextTokenLoss
-
-BAND_TOKENS, BANDED_CONTEXT = 64, 256
 
 Rotation = tuple[Tensor, Tensor]  # cosines and sines, each (T, 1, K/2)
 Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # computes what F.linear does
@@ -59,18 +58,6 @@ def rotate(x: Tensor, rotation: Rotation) -> Tensor:
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
 
-def attend_in_bands(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Causal attention that skips most masked scores, which torch's CPU kernel computes in a short context."""
-    query, key, value = query * query.shape[3] ** -0.5, key.contiguous(), value.contiguous()
-    bands, end = [], 0
-    for band in query.split(BAND_TOKENS, dim=2):
-        start, end = end, end + band.shape[2]
-        scores = band @ key[:, :, :end].mT
-        future = torch.arange(end) > torch.arange(start, end)[:, None]
-        bands.append((scores.masked_fill(future, -torch.inf).softmax(-1) @ value[:, :, :end]).transpose(1, 2))
-    return torch.cat(bands, dim=1).transpose(1, 2)
-
-
 class Norm(nn.Module):
     def __init__(self, config: ModelConfig, size: int) -> None:
         super().__init__()
@@ -88,7 +75,6 @@ class Attention(Projecting):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.head_width = config.head_width
-        self.group = config.heads // config.key_heads
         self.query = nn.Linear(config.width, config.heads * self.head_width, config.bias)
         self.key = nn.Linear(config.width, config.key_heads * self.head_width, config.bias)
         self.value = nn.Linear(config.width, config.key_heads * self.head_width, config.bias)
@@ -109,14 +95,7 @@ class Attention(Projecting):
         query, key, value = self.split_heads(x, rotation)
         if cache is not None:
             key, value = cache.extend(key, value)
-        if self.group > 1 and x.is_cuda and x.dtype == torch.float32:  # no fused kernel has grouped heads in fp32
-            key, value = key.repeat_interleave(self.group, dim=1), value.repeat_interleave(self.group, dim=1)
-        grouped = key.shape[1] != query.shape[1]
-        plain_cpu = x.is_cpu and x.dtype == torch.float32 and not grouped and cache is None
-        if plain_cpu and torch.compiler.is_compiling() and BAND_TOKENS < x.shape[1] <= BANDED_CONTEXT:
-            mixed = attend_in_bands(query, key, value)
-        else:  # after its prompt a cache is fed one token at a time, and that token may see everything
-            mixed = F.scaled_dot_product_attention(query, key, value, is_causal=x.shape[1] > 1, enable_gqa=grouped)
+        mixed = attend(query, key, value)
         return self.project(mixed.transpose(1, 2).flatten(2), self.output)[0]
 
 
@@ -237,5 +216,5 @@ class Decoder(nn.Module):
 
     def compile_parts(self) -> None:
         """Compile in place, which keeps the parameters' names. All blocks share one compiled graph."""
-        for part in [*self.blocks, self.loss.softmax]:
-            part.compile(dynamic=False)
+        for block in self.blocks:
+            block.compile(dynamic=False)

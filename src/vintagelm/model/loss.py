@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vintagelm.model.memory import CHUNK_LOGITS
+from vintagelm.model.memory import chunk_tokens
 
 IGNORED = -100  # a target that counts for nothing
+LEAST_PROBABILITY = 1e-37  # less could round to 0, so a token's training loss stops at 85 nats
 
 
 def chunk_count(hidden: Tensor, head: Tensor) -> int:
-    return math.ceil(len(hidden) * len(head) / CHUNK_LOGITS[hidden.device.type])
+    return math.ceil(len(hidden) / chunk_tokens(len(head), hidden.device.type))
 
 
 def token_losses(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
@@ -27,19 +28,13 @@ def token_losses(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
     return torch.cat(losses).view_as(targets)
 
 
-class SoftmaxGradient(nn.Module):
-    """Each token's loss, and that loss's gradient with respect to the logits."""
-
-    def forward(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        counted, targets = (targets != IGNORED)[:, None], targets.clamp(min=0)[:, None]
-        log_probabilities = logits.log_softmax(dim=-1, dtype=torch.float32)
-        losses = -log_probabilities.gather(1, targets) * counted
-        if torch.compiler.is_compiling():  # a comparison fuses into one pass; run eagerly, it would be the slowest
-            is_target = torch.arange(logits.shape[1], device=logits.device) == targets
-            gradient = (log_probabilities.exp() - is_target.float()) * counted
-        else:
-            gradient = log_probabilities.exp_().scatter_add_(1, targets, -torch.ones_like(losses)).mul_(counted)
-        return losses[:, 0], gradient.to(logits.dtype)
+def _softmax_gradient(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each token's loss, and its gradient with respect to the logits. One fused softmax: compiling gains nothing."""
+    gradient = logits.softmax(dim=1)
+    losses = -gradient.gather(1, targets).float().clamp(min=LEAST_PROBABILITY).log()
+    gradient.scatter_(1, targets, 0.0)
+    # Not p - 1, of which bf16 keeps nothing when p is nearly 1.
+    return losses, gradient.scatter_(1, targets, -gradient.sum(1, keepdim=True))
 
 
 class _WithGradients(torch.autograd.Function):
@@ -58,10 +53,6 @@ class _WithGradients(torch.autograd.Function):
 class NextTokenLoss(nn.Module):
     """The summed loss of `targets` (B, T), given `hidden` (B, T, D) and the head's weight (V, D)."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.softmax = SoftmaxGradient()
-
     def forward(self, hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
         if not torch.is_grad_enabled():
             return token_losses(hidden, head, targets).sum()
@@ -69,15 +60,13 @@ class NextTokenLoss(nn.Module):
 
     def gradients(self, hidden: Tensor, head: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The loss, and its gradients with respect to `hidden` and `head`."""
+        counted, targets = (targets != IGNORED)[:, None], targets.clamp(min=0)[:, None]
         cast_head, chunks = head.to(hidden.dtype), chunk_count(hidden, head)
-        head_gradient = torch.zeros_like(head)
+        head_gradient = torch.zeros_like(cast_head)
         losses, hidden_gradients = [], []
-        for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
-            loss, gradient = self.softmax(rows @ cast_head.T, wanted)
+        for rows, wanted in zip((hidden * counted).chunk(chunks), targets.chunk(chunks), strict=True):
+            loss, gradient = _softmax_gradient(rows @ cast_head.T, wanted)
             losses.append(loss)
             hidden_gradients.append(gradient @ cast_head)
-            if rows.dtype == head.dtype:  # in place: a product of the head's size for each chunk is slow to add
-                head_gradient.addmm_(gradient.T, rows)
-            else:
-                head_gradient += gradient.T @ rows
-        return torch.cat(losses).sum(), torch.cat(hidden_gradients), head_gradient
+            head_gradient.addmm_(gradient.T, rows)  # in place, since a product of the head's size is slow to add
+        return (torch.cat(losses) * counted).sum(), torch.cat(hidden_gradients) * counted, head_gradient

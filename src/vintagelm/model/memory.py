@@ -9,7 +9,10 @@ from vintagelm.model.config import ModelConfig
 # More tokens in a pass than this gain nothing; on a CPU they fall out of its caches.
 PASS_TOKENS = {"cpu": 2048, "mps": 16_384, "cuda": 65_536}
 # Logits at once in the loss: enough for efficient products, few beside the model's activations.
-CHUNK_LOGITS = {"cpu": 2**23, "mps": 2**26, "cuda": 2**27}
+CHUNK_LOGITS = {"cpu": 2**21, "mps": 2**26, "cuda": 2**27}
+CHUNK_TOKENS = 256  # but at least these, since each chunk reads the whole head
+# Attention in bands on a CPU, by the bytes in a number. It keeps its weights, so it is only for short contexts.
+BAND_TOKENS, BANDED_CONTEXT = {2: 128, 4: 64}, {2: 1024, 4: 256}
 USABLE_SHARE = 0.85  # the rest is left to the driver, workspaces and fragmentation
 
 
@@ -23,23 +26,31 @@ class Passes:
     roomy: bool = False  # whether a second pass would fit beside the first
 
 
+def chunk_tokens(vocab_size: int, device: str) -> int:
+    return max(CHUNK_TOKENS, CHUNK_LOGITS[device] // vocab_size)
+
+
 def state_bytes(model: ModelConfig, shards: int = 1) -> int:
     """Weights, gradients and two moments in fp32. Muon has one moment, and uses the other's room for its work."""
     return 16 * model.parameters // shards
 
 
-def block_bytes(model: ModelConfig, item_bytes: int) -> int:
+def block_bytes(model: ModelConfig, item_bytes: int, banded: bool = False) -> int:
     """What one uncompiled block keeps for the backward pass, per token. Compiling only lowers it."""
     attention = (model.heads + model.key_heads) * model.head_width
     values = 2 * model.width + 2 * attention + (4 if model.gated else 2) * model.mlp_width
+    if banded:  # attention's weights, and a key and a value for each head
+        seen = min(model.context, BANDED_CONTEXT[item_bytes])
+        values += model.heads * seen + 2 * (model.heads - model.key_heads) * model.head_width
     normalised = 2 * model.width + model.qk_norm * attention
     statistics = 4 * (2 + 3 * model.heads)  # of norms and of attention
     return values * item_bytes + 8 * normalised + statistics + 2 * model.width * (model.dropout > 0)
 
 
 def pass_bytes(model: ModelConfig, tokens: int, recomputed: int, item_bytes: int, device: str) -> int:
-    blocks = (model.layers - recomputed + 1) * block_bytes(model, item_bytes) + recomputed * model.width * item_bytes
-    loss = 12 * min(CHUNK_LOGITS[device], tokens * model.vocab_size) + 10 * model.vocab_size * model.width
+    blocks = (model.layers - recomputed + 1) * block_bytes(model, item_bytes, banded=device == "cpu")
+    blocks += recomputed * model.width * item_bytes
+    loss = model.vocab_size * (12 * min(chunk_tokens(model.vocab_size, device), tokens) + 10 * model.width)
     cast_weights = item_bytes * model.block_matrix_parameters if item_bytes < 4 else 0
     return tokens * blocks + loss + cast_weights
 

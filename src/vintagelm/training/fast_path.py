@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._inductor import config as inductor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vintagelm.model import memory
+from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.memory import Passes
 from vintagelm.training.config import OptimConfig
@@ -21,7 +23,8 @@ COMPILE_PAYS_FROM = {"cpu": 2e13, "cuda": 3e15}
 EIGHT_BITS_PAY_FROM = {"fp8": 1e17, "int8": 6e12}
 # In smaller products the casts cost more than they save.
 FP8_WIDTH, INT8_WIDTH, INT8_VOCABULARY = 768, 128, 1024
-INT8_PASS_LOGITS = 2**28  # which the loss holds twice. It also keeps a sum over the tokens within 32 bits
+INT8_PASS_LOGITS = 2**28  # which the loss holds twice
+INT8_PASS_TOKENS = 2**17  # so that a sum over them stays within 32 bits
 EIGHT_BIT_TYPES = tuple(EIGHT_BITS_PAY_FROM)
 REPLAYED_STEP_FLOPS = 3e13  # a larger step keeps the GPU busy without a graph
 ATTENTION_KERNELS = {
@@ -46,13 +49,16 @@ class FastPath:
         if self.products == "int8":
             from vintagelm.training import int8
 
-            if decoder.config.width >= INT8_WIDTH:
+            blocks, head = _int8_parts(decoder.config)
+            if blocks:
                 decoder.use_product(int8.linear)
-            if decoder.config.vocab_size >= INT8_VOCABULARY:
+            if head:
                 decoder.loss = int8.Loss()
         if self.compiled:
             # The compile cache does not know that a graph depends on the choice of kernel.
             torch.compiler.config.cache_key_tag = self.attention or ""
+            if torch.cpu._is_avx2_supported():  # Inductor's trial builds take ten seconds, and the probe is one
+                inductor.cpp.vec_isa_ok = True
             decoder.compile_parts()
 
     def optimizer(self, decoder: Decoder, config: OptimConfig) -> MuonAdamW:
@@ -116,7 +122,11 @@ def _eight_bit_offer(job: Job, passes: Passes, dtype: torch.dtype, device: torch
         has_fp8 = dtype == torch.bfloat16 and torch.cuda.get_device_capability(device) >= (8, 9)
         return "fp8" if has_fp8 and model.width >= FP8_WIDTH else None
     has_int8 = device.type == "cpu" and dtype == torch.float32 and torch.cpu._is_avx2_supported()
-    large = model.width >= INT8_WIDTH or model.vocab_size >= INT8_VOCABULARY
-    fits = tokens * max(model.vocab_size, 2048) <= INT8_PASS_LOGITS
+    fits = any(_int8_parts(model)) and tokens <= min(INT8_PASS_TOKENS, INT8_PASS_LOGITS // model.vocab_size)
     # Pretrained models have outlying features that integers cannot hold, and a sweep's jobs must all round alike.
-    return "int8" if has_int8 and large and fits and not config.init_from and not config.sweep.member else None
+    return "int8" if has_int8 and fits and not config.init_from and not config.sweep.member else None
+
+
+def _int8_parts(model: ModelConfig) -> tuple[bool, bool]:
+    """Whether int8 pays in the blocks, and in the head."""
+    return model.width >= INT8_WIDTH, model.vocab_size >= INT8_VOCABULARY
