@@ -125,13 +125,15 @@ def bare_loop(job: Job, _: list[str]) -> None:
             optimizer.step()
 
 
-def trainer(job: Job, _: list[str], *, checkpointing: bool, compiled: bool, always_bf16: bool = False) -> float:
+def trainer(
+    job: Job, _: list[str], *, checkpointing: bool, compiled: bool, always_bf16: bool = False, attention: str = "sdpa"
+) -> float:
     """The Hugging Face Trainer on a stock Llama: SDPA, fused AdamW, cosine decay. The rate is optim.lr."""
     from transformers import AutoConfig, AutoModelForCausalLM, Trainer, TrainingArguments
 
     torch.manual_seed(job.config.seed)
     stock = to_stock_config(replace(job.model, qk_norm=False), job.shards.codec.end_id) | {"use_cache": False}
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**stock), attn_implementation="sdpa")
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**stock), attn_implementation=attention)
     size, optim = micro_batch(job, checkpointing), job.config.optim
     arguments = TrainingArguments(
         output_dir=job.config.run_dir,
@@ -231,6 +233,7 @@ CONTENDERS = {
     "reference-bf16": partial(trainer, checkpointing=True, compiled=False, always_bf16=True),
     "trainer": partial(trainer, checkpointing=False, compiled=False),
     "trainer-compiled": partial(trainer, checkpointing=False, compiled=True),
+    "trainer-eager-attention": partial(trainer, checkpointing=False, compiled=False, attention="eager"),
     "litgpt": litgpt,
     "without-fp8": partial(vintagelm, setting="precision=bf16"),
     "without-int8": partial(vintagelm, setting="precision=fp32"),

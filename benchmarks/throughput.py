@@ -19,6 +19,7 @@ SHAPES = {
     "1m": ("model=1m train.batch_size=16", 12),
     "5m": ("model=5m train.batch_size=16", 6),
     "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 3),
+    "tall": ("model=20m model.layers=16 model.width=320 model.heads=5 train.batch_size=8", 3),
     "50m": ("model=50m train.batch_size=32", 20),
     "125m": ("model=125m train.batch_size=64", 8),
     "vintage340m": ("model=vintage340m train.batch_size=120", 3),
@@ -95,7 +96,7 @@ def main() -> None:
     on_cpu = hardware.best_device().type == "cpu"
     peers = [*PEERS, *(name + WITH_ALLOCATOR for name in PEERS if on_cpu), "bare-loop"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:3] if on_cpu else ["vintage340m"])
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:4] if on_cpu else ["vintage340m"])
     parser.add_argument("--against", nargs="*", choices=sorted({*peers, *CONTENDERS}), default=peers)
     parser.add_argument("--repeats", type=int, default=3 if on_cpu else 1)
     given, overrides = parser.parse_known_args()

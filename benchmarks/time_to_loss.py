@@ -30,11 +30,11 @@ def run(name: str, overrides: list[str], *own: str) -> Measurement:
     return result
 
 
-def best_baseline(overrides: list[str], steps: int, first_rate: float) -> Measurement:
-    """Doubles and halves the rate until the best has a worse one on each side."""
+def best_baseline(overrides: list[str], steps: int, first_rate: float, search: bool) -> Measurement:
+    """A search doubles and halves the rate until the best has a worse one on each side."""
     results: dict[float, Measurement] = {}
-    best = first_rate
-    while untried := [rate for rate in (best, best * 2, best / 2) if rate not in results]:
+    best, factors = first_rate, (1, 2, 0.5) if search else (1,)
+    while untried := [best * factor for factor in factors if best * factor not in results]:
         settings = f"train.steps={steps}", f"optim.lr={untried[0]}", f"optim.warmup_steps={max(20, steps // 20)}"
         results[untried[0]] = run("reference", [*overrides, "optim=adamw"], *settings)
         best = min(results, key=lambda rate: results[rate].val_loss or math.inf)
@@ -45,10 +45,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--steps", type=int, required=True, help="the baseline's length")
     parser.add_argument("--rate", type=float, default=0.004, help="where the search for the baseline's rate starts")
+    parser.add_argument("--no-search", action="store_true", help="--rate is known to be the best")
     given, overrides = parser.parse_known_args()
     job = job_for(overrides)
     print(f"{given.steps * job.config.train.step_tokens / job.model.parameters:.1f} tokens a parameter")
-    baseline = best_baseline(overrides, given.steps, given.rate)
+    baseline = best_baseline(overrides, given.steps, given.rate, search=not given.no_search)
 
     ours: list[Measurement] = []
     for share in SHARES:

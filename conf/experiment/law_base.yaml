@@ -17,6 +17,7 @@ optim:  # in full, since published figures depend on it
   lr: 0.01
   embedding_lr_ratio: 0.3
   vector_lr_ratio: 0.3
+  centre_embedding: null
   momentum: 0.95
   betas: [0.9, 0.95]
   weight_decay: 0.02

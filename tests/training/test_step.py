@@ -33,7 +33,7 @@ def backward(decoder, seed=0, device="cpu"):
 
 
 def test_the_optimizer_equals_torchs_muon_and_adamw(lab):
-    config = lab.config().optim
+    config = lab.config("optim.centre_embedding=false").optim
     ours = Decoder(SMALL).initialise(0)
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours.state_dict())
     matrices = [weight for weight in theirs.blocks.parameters() if weight.ndim == 2]
@@ -53,6 +53,20 @@ def test_the_optimizer_equals_torchs_muon_and_adamw(lab):
             optimizer.step()
     for name, weight in ours.state_dict().items():
         assert distance(weight - start[name], theirs.state_dict()[name] - start[name]) < 0.05, name  # torch's is bf16
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_centring_takes_only_the_common_shift_out_of_a_tied_embeddings_step(lab, tied):
+    def step(centre):
+        decoder = Decoder(replace(SMALL, tied=tied)).initialise(0)
+        start = decoder.embedding.weight.detach().add_(0.5).clone()  # a pretrained one has a mean, and needs it
+        backward(decoder)
+        MuonAdamW(decoder, lab.config(f"optim.centre_embedding={centre}").optim).step()
+        return decoder.embedding.weight.detach() - start
+
+    plain = step(False)
+    assert plain.mean(0).norm() > 0.01
+    torch.testing.assert_close(step(True), plain - tied * plain.mean(0))
 
 
 @pytest.mark.parametrize("shape", [(48, 48), (130, 40), (40, 130)])
@@ -186,13 +200,24 @@ def test_vintage340m_is_split_to_fit_a_card(gigabytes, recomputes):
     assert memory.pass_bytes(VINTAGE, passes.rows * 4096, passes.recomputed_blocks, 2, "cuda") <= budget
 
 
-def test_the_golden_curve(lab, tmp_path):
+@pytest.mark.parametrize(("width", "item_bytes", "rows"), [(256, 2, 8), (512, 2, 4), (512, 4, 8), (4096, 2, 1)])
+def test_a_wide_model_takes_smaller_passes_on_a_cpu_in_bf16(width, item_bytes, rows):
+    passes = memory.plan_passes(replace(SMALL, width=width), 256, 16, "auto", math.inf, item_bytes, "cpu")
+    assert (passes.rows, passes.count) == (rows, 16 // rows)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ([], [4.1523, 2.5276, 1.8488, 1.0727, 0.8247]),
+        (["optim.centre_embedding=false"], [4.1523, 2.5533, 1.7835, 1.0062, 0.7942]),
+    ],
+)
+def test_the_golden_curve(lab, tmp_path, overrides, expected):
     """Guards the default recipe as a whole. Change these values only together with a deliberate change to it."""
     words = ["the", "ship", "sailed", "at", "dawn", "and", "her", "captain", "slept"]
     lines = (" ".join(words[(n * n + k * n + k) % 9] for k in range(12)) + f" {n}.\n\n" for n in range(400))
     (tmp_path / "golden.txt").write_text("".join(lines))
-    run = lab.train("data=text", f"data.path={tmp_path / 'golden.txt'}", "tokenizer.kind=char")
+    run = lab.train("data=text", f"data.path={tmp_path / 'golden.txt'}", "tokenizer.kind=char", *overrides)
     losses = [row["loss"] for row in run.metrics()]
-    assert [losses[step - 1] for step in (1, 5, 10, 20, 30)] == pytest.approx(
-        [4.1523, 2.5533, 1.7835, 1.0062, 0.7942], rel=5e-3
-    )
+    assert [losses[step - 1] for step in (1, 5, 10, 20, 30)] == pytest.approx(expected, rel=5e-3)

@@ -16,7 +16,7 @@ def main(arguments: list[str]) -> int:
     answer_help("train", "experiment=books data.path=~/books model=20m train.epochs=2", arguments)
     from vintagelm.cli._settings import read_settings
     from vintagelm.training.config import parse_config
-    from vintagelm.training.earlier_data import keep_earlier_data, require_same_text
+    from vintagelm.training.earlier_runs import keep_earlier_data, keep_earlier_recipe, require_same_text
     from vintagelm.training.given_data import check_given_data
     from vintagelm.training.ranks import is_first_rank
     from vintagelm.training.sweep_jobs import EXIT_STATUS
@@ -27,10 +27,11 @@ def main(arguments: list[str]) -> int:
         return EXIT_STATUS.get(status, 0) if is_first_rank() else 0
     if not (requests := read_settings(arguments)):
         return 0
-    for request in requests:
-        require_same_text(request.config)
-    check_given_data([request.config for request in requests])
-    configs = keep_earlier_data([request.config for request in requests])
+    configs = keep_earlier_recipe([request.config for request in requests])
+    for config in configs:
+        require_same_text(config)
+    check_given_data(configs)
+    configs = keep_earlier_data(configs)
     if requests[0].swept:
         from vintagelm.training.sweep import sweep
 

@@ -8,6 +8,7 @@ from vintagelm.model.config import ModelConfig
 
 # More tokens in a pass than this gain nothing; on a CPU they fall out of its caches.
 PASS_TOKENS = {"cpu": 2048, "mps": 16_384, "cuda": 65_536}
+CPU_BF16_PASS_VALUES = 2**19  # tokens times width: a wide model is as fast in smaller passes, which take less memory
 # Logits at once in the loss: enough for efficient products, few beside the model's activations.
 CHUNK_LOGITS = {"cpu": 2**21, "mps": 2**26, "cuda": 2**27}
 CHUNK_TOKENS = 256  # but at least these, since each chunk reads the whole head
@@ -66,7 +67,10 @@ def plan_passes(
     if isinstance(asked, int):
         largest = min(asked, rows)
     else:
-        sizes = range(1, min(rows, PASS_TOKENS[device] // context) + 1)
+        tokens = PASS_TOKENS[device]
+        if (device, item_bytes) == ("cpu", 2):
+            tokens = min(tokens, CPU_BF16_PASS_VALUES // model.width)
+        sizes = range(1, min(rows, tokens // context) + 1)
         largest = max((size for size in sizes if fits(size, 0)), default=1)
         # Padding is wasted work, so a somewhat smaller size that divides the rows is better.
         largest = min(range(largest, largest // 2, -1), key=lambda size: -rows % size)

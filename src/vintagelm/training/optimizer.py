@@ -63,6 +63,7 @@ class MuonAdamW(torch.optim.Optimizer):
     def __init__(self, decoder: Decoder, config: OptimConfig, replayed: bool = False, quickly: bool = False) -> None:
         self.config, self.compute_dtype, self.lr = config, decoder.compute_dtype, config.lr
         self.quickly = quickly
+        self._centred = [decoder.embedding.weight] if config.centre_embedding and decoder.config.tied else []
         self._replay = Replayed(self._update) if replayed else None
         muon = config.kind == "muon"
         vectors, embeddings, matrices = [], [], defaultdict(list)
@@ -100,9 +101,14 @@ class MuonAdamW(torch.optim.Optimizer):
 
     @torch.no_grad()
     def _update(self, lr: Any) -> None:
+        sums = [weight.sum(0) for weight in self._centred]
         for group in self.param_groups:
             update = self._muon if group["muon"] else self._adamw
             update(group["params"], lr * group["lr_ratio"], group["weight_decay"])
+        # The head's gradients sum to zero over the vocabulary, but Adam's steps do not. The shift that they give
+        # all rows means nothing to the softmax, and in a tied embedding it would reach every token's input.
+        for weight, before in zip(self._centred, sums, strict=True):
+            weight -= (weight.sum(0) - before) / len(weight)
 
     def _moments(self, weights: list[Any], name: str) -> list[Tensor]:
         for weight in weights:

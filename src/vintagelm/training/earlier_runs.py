@@ -1,4 +1,4 @@
-"""Holding a run that exists to the data that it began with."""
+"""Holding a run that exists to the data and the recipe that it began with."""
 
 import logging
 from dataclasses import replace
@@ -26,6 +26,15 @@ def require_same_text(config: Config) -> None:
         require(moved or before == now, f"{run.path} has finished on data.path={old}. For {new}, give another run_dir.")
 
 
+def keep_earlier_recipe(configs: list[Config]) -> list[Config]:
+    """A run that began without `optim.centre_embedding` goes on without it. So do its branches and its sweep."""
+    centred = (config for config in configs if config.optim.centre_embedding)
+    if not any(run.config().optim.centre_embedding is None for config in centred for run in _started_runs(config)):
+        return configs
+    log.info("Staying without optim.centre_embedding, as this began. A new run_dir would have it.")
+    return [replace(config, optim=replace(config.optim, centre_embedding=None)) for config in configs]
+
+
 def keep_earlier_data(configs: list[Config]) -> list[Config]:
     """A run stays on its shards when an upgrade changes how text is cleaned.
 
@@ -42,14 +51,19 @@ def keep_earlier_data(configs: list[Config]) -> list[Config]:
     ]
 
 
+def _started_runs(config: Config) -> list[Run]:
+    """Its own, and the one that it branches from."""
+    runs = (Run(Path(path).expanduser()) for path in (config.run_dir, config.branch_from) if path)
+    return [run for run in runs if run.started()]
+
+
 def _reading(config: Config) -> str:
     return repr((config.data, config.tokenizer, config.init_from))
 
 
 def _earlier_shards(config: Config) -> Path | None:
-    for path in filter(None, (config.run_dir, config.branch_from)):
-        run = Run(Path(path).expanduser())
-        if run.started() and (shards := find_shards(run)) and any(map(is_outdated, shards.folder.parents[:2])):
+    for run in _started_runs(config):
+        if (shards := find_shards(run)) and any(map(is_outdated, shards.folder.parents[:2])):
             other_text = any(change.startswith(("data.", "tokenizer.")) for change in run.changes(config))
             return None if other_text else shards.folder.resolve()
     return None

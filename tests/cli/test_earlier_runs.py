@@ -1,13 +1,14 @@
-"""A run that exists, when the rules of cleaning or the text have changed."""
+"""A run that exists, when the recipe, the rules of cleaning or the text have changed."""
 
 import pytest
 
-from runs import Lab
+from faults import callback
+from runs import Lab, identical
 from vintagelm.cli import train
 from vintagelm.corpus import build
 from vintagelm.corpus.sources import pydoc
 from vintagelm.errors import UserError
-from vintagelm.training.earlier_data import keep_earlier_data
+from vintagelm.training.earlier_runs import keep_earlier_data, keep_earlier_recipe
 
 
 @pytest.fixture
@@ -33,6 +34,24 @@ def test_it_resumes_on_its_shards_with_its_sweep_and_branches(lab, monkeypatch, 
     assert [each.data.prepared for each in keep_earlier_data(sweep)] == [before["path"], before["path"], None]
     assert keep_earlier_data([lab.config(f"branch_from={run.path}", name="c")])[0].data.prepared == before["path"]
     assert keep_earlier_data([lab.config(name="new")])[0].data.prepared is None
+
+
+def test_a_run_from_before_centring_goes_on_without_it_with_its_sweep_and_branches(lab):
+    whole = lab.train("optim.centre_embedding=false", name="whole")
+    run = lab.train("optim.centre_embedding=null", callback("Signal", step=8, name="SIGTERM"), expect="stopped")
+    settings = run.path / "config.yaml"
+    settings.write_text(settings.read_text().replace("  centre_embedding: null\n", ""))
+    assert "centre_embedding" not in settings.read_text()
+    for _ in ("resumed", "already finished"):
+        assert train.main(lab.arguments()) == 0
+    assert identical(run, whole)
+
+    def centred(*configs):
+        return [each.optim.centre_embedding for each in keep_earlier_recipe(list(configs))]
+
+    assert centred(lab.config("seed=1", name="a"), lab.config()) == [None, None]
+    assert centred(lab.config(f"branch_from={run.path}", name="b")) == [None]
+    assert centred(lab.config(name="new")) == centred(lab.config(name="whole")) == [True]
 
 
 def test_a_finished_run_does_not_answer_for_other_text_of_the_same_name(lab, tmp_path):
