@@ -11,10 +11,9 @@ from vintagelm.errors import UserError
 
 
 class BackgroundWriter:
-    """One thread, so writes land in order: a checkpoint on disk implies every snapshot before it."""
+    """Writes land in order: a checkpoint on disk implies every snapshot before it."""
 
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
         self._pending: deque[tuple[Path, Future[None]]] = deque()
 
     def submit(self, what: Path, write: Callable[[], None]) -> None:
@@ -26,7 +25,11 @@ class BackgroundWriter:
                 future.result()
             write()
 
-        self._pending.append((what, self._thread.submit(after_earlier)))
+        # A thread that outlived its write would keep its OpenMP team. With more such threads than cores, training's
+        # own sleep between operations instead of spinning, and a step on a CPU takes a third longer.
+        thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
+        self._pending.append((what, thread.submit(after_earlier)))
+        thread.shutdown(wait=False)
 
     def wait(self, leave: int = 0) -> None:
         """Block until at most `leave` writes are under way, and raise if one has failed."""
