@@ -1,16 +1,18 @@
 """Runs one trainer in a process of its own, on the shape, batch and data that vintagelm's overrides describe.
 
-`measure` is what the other benchmarks call. The peers are in the `bench` extra; see docs/speed.md for litgpt.
+The other benchmarks call `measure` and `measure_in_turns`.
+The peers are in the `bench` extra; see docs/speed.md for litgpt.
 """
 
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -38,20 +40,49 @@ WITH_ALLOCATOR = "+allocator"  # after a peer's name: with vintagelm's malloc se
 
 @dataclass(frozen=True)
 class Measurement:
-    step_ends: list[float]  # seconds from the start of training, set-up and compiling included
+    step_ends: list[float]  # seconds from the start of training, set-up and compiling included, waits for a turn not
     peak_bytes: int
     val_loss: float | None
 
 
-def measure(name: str, overrides: list[str], validate: bool = True, cached: bool = True) -> Measurement:
-    """Without `validate`, the process ends with its last step. Without `cached`, it pays for its own compiling."""
+def measure(name: str, overrides: list[str]) -> Measurement:
+    """A whole run, which pays for its own compiling."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, __file__, name, folder, str(validate), *overrides, f"run_dir={folder}/run"]
-        caches = {} if cached else {"TORCHINDUCTOR_CACHE_DIR": folder, "TMPDIR": folder}  # the second for headers
-        done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | caches)
-        if done.returncode:
-            raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}")
-        return Measurement(**json.loads(Path(folder, "result.json").read_text()))
+        caches = {"TORCHINDUCTOR_CACHE_DIR": folder, "TMPDIR": folder}  # the second is for the compiled headers
+        return _result(_start(name, Path(folder), "whole", overrides, caches), Path(folder))
+
+
+def measure_in_turns(names: list[str], overrides: list[str]) -> dict[str, Measurement]:
+    """A step of each in turn while the rest are frozen, so that a slow second hits all. Those that fail are named."""
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as processes:
+        running, results = dict.fromkeys(names), {}
+        while running:
+            for name, process in list(running.items()):
+                folder = Path(scratch, name)
+                if process:
+                    process.send_signal(signal.SIGCONT)
+                else:
+                    running[name] = process = processes.enter_context(_start(name, folder, "turns", overrides, {}))
+                    processes.callback(process.kill)
+                if os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code != os.CLD_STOPPED:
+                    try:
+                        results[name] = _result(running.pop(name), folder)
+                    except RuntimeError as error:
+                        print(f"{name} failed: {error}")
+        return results
+
+
+def _start(name: str, folder: Path, mode: str, overrides: list[str], variables: dict[str, str]) -> subprocess.Popen:
+    folder.mkdir(exist_ok=True)
+    command = [sys.executable, __file__, name, str(folder), mode, *overrides, f"run_dir={folder}/run"]
+    with (folder / "errors.txt").open("w") as errors:
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, env=os.environ | variables)
+
+
+def _result(process: subprocess.Popen, folder: Path) -> Measurement:
+    if status := process.wait():
+        raise RuntimeError((folder / "errors.txt").read_text().strip().rpartition("\n")[2] or f"exit status {status}")
+    return Measurement(**json.loads((folder / "result.json").read_text()))
 
 
 def job_for(overrides: list[str]) -> Job:
@@ -251,7 +282,7 @@ CONTENDERS = {
 }
 
 
-def main(name: str, folder: str, validate: str, *overrides: str) -> None:
+def main(name: str, folder: str, mode: str, *overrides: str) -> None:
     job, on_gpu = job_for(list(overrides)), torch.cuda.is_available()
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(job.config.data_path.resolve() / "compiled"))
     if name.endswith(WITH_ALLOCATOR):
@@ -264,14 +295,18 @@ def main(name: str, folder: str, validate: str, *overrides: str) -> None:
 
     def clock(optimizer: Any, *_: Any) -> None:
         """One clock for all. A wrapper's step comes here after that of the optimizer inside it."""
+        nonlocal started
         if hasattr(optimizer, "optimizer"):
             return
         if on_gpu:
             torch.cuda.synchronize()
         ends.append(time.perf_counter() - started)
-        if len(ends) == job.steps and validate == "False":
-            report(None)
-            sys.exit()
+        if mode == "turns":
+            if len(ends) == job.steps:  # before anything is validated or saved
+                report(None)
+                sys.exit()
+            signal.raise_signal(signal.SIGSTOP)
+            started = time.perf_counter() - ends[-1]
 
     register_optimizer_step_post_hook(clock)
     loss = CONTENDERS[name.removesuffix(WITH_ALLOCATOR)](job, list(overrides))

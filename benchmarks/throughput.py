@@ -7,19 +7,19 @@ import argparse
 import time
 from itertools import pairwise
 from operator import truediv
-from statistics import median
+from statistics import median, quantiles
 
 import torch
-from contenders import CONTENDERS, WITH_ALLOCATOR, Measurement, job_for, measure
+from contenders import CONTENDERS, WITH_ALLOCATOR, Measurement, job_for, measure_in_turns
 
 from vintagelm.training import hardware
 
 # Overrides, and the steps to time. Every contender trains the same Llama.
 SHAPES = {
-    "1m": ("model=1m train.batch_size=16", 12),
-    "5m": ("model=5m train.batch_size=16", 6),
-    "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 3),
-    "tall": ("model=20m model.layers=16 model.width=320 model.heads=5 train.batch_size=8", 3),
+    "1m": ("model=1m train.batch_size=16", 60),
+    "5m": ("model=5m train.batch_size=16", 24),
+    "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 8),
+    "tall": ("model=20m model.layers=16 model.width=320 model.heads=5 train.batch_size=8", 6),
     "50m": ("model=50m train.batch_size=32", 20),
     "125m": ("model=125m train.batch_size=64", 8),
     "vintage340m": ("model=vintage340m train.batch_size=120", 3),
@@ -41,9 +41,7 @@ def matmul_flops(dtype: torch.dtype, device: torch.device) -> float:
 
 
 def step_seconds(runs: list[Measurement]) -> list[float]:
-    """The median step of each repeat, or each step if there is only one repeat."""
-    steps = [[later - earlier for earlier, later in pairwise(run.step_ends[WARM_UP_STEPS - 1 :])] for run in runs]
-    return steps[0] if len(steps) == 1 else [median(each) for each in steps]
+    return [later - earlier for run in runs for earlier, later in pairwise(run.step_ends[WARM_UP_STEPS - 1 :])]
 
 
 def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None:
@@ -62,23 +60,21 @@ def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None
     hardware_name = torch.cuda.get_device_name() if device.type == "cuda" else device.type
     print(f"{hardware_name}, {dtype}, {rate / 1e9:,.0f} GFLOPS in a large product", flush=True)
 
-    results: dict[str, list[Measurement]] = {name: [] for name in names}
-    for _ in range(repeats):  # interleaved, so that a slow minute hits everyone
-        for name in list(results):
-            try:
-                results[name].append(measure(name, overrides, validate=False))
-            except RuntimeError as error:
-                print(f"{name} failed: {error}")
-                del results[name]
+    results: dict[str, list[Measurement]] = {}
+    groups = [names] if device.type == "cpu" else [[name] for name in names]  # a GPU has memory for only one
+    for group in groups * repeats:
+        for name, run in measure_in_turns(group, overrides).items():
+            results.setdefault(name, []).append(run)
 
-    print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (range)")
+    print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (quartiles)")
     for name, runs in results.items():
         speed = train.step_tokens / median(step_seconds(runs))
-        ratios = list(map(truediv, step_seconds(runs), step_seconds(results["vintagelm"])))
+        ratios = map(truediv, step_seconds(runs), step_seconds(results["vintagelm"]))
+        low, middle, high = quantiles(ratios, method="inclusive")
         print(
             f"{name:28}{speed:9,.0f}{speed * job.model.flops_per_token(train.context) / rate:11.0%}"
             f"{runs[0].step_ends[WARM_UP_STEPS - 1]:11.0f}{min(run.peak_bytes for run in runs) / 1e6:9,.0f}"
-            f"  {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            f"  {middle:.2f} ({low:.2f} to {high:.2f})",
             flush=True,
         )
 
@@ -98,7 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:4] if on_cpu else ["vintage340m"])
     parser.add_argument("--against", nargs="*", choices=sorted({*peers, *CONTENDERS}), default=peers)
-    parser.add_argument("--repeats", type=int, default=3 if on_cpu else 1)
+    parser.add_argument("--repeats", type=int, default=1)
     given, overrides = parser.parse_known_args()
     for shape in given.shapes:
         compare(shape, ["vintagelm", *given.against], given.repeats, overrides)

@@ -24,7 +24,7 @@ QUIET = [
 
 
 def run(name: str, overrides: list[str], *own: str) -> Measurement:
-    result = measure(name, [*QUIET, *overrides, *own], cached=False)
+    result = measure(name, [*QUIET, *overrides, *own])
     seconds = f"{result.step_ends[-1]:.0f} s, {result.step_ends[0]:.0f} of them to start"
     print(f"{name} {' '.join(own)}: loss {result.val_loss:.4f} in {seconds}", flush=True)
     return result
