@@ -49,9 +49,12 @@ def test_a_run_from_before_centring_goes_on_without_it_with_its_sweep_and_branch
     def centred(*configs):
         return [each.optim.centre_embedding for each in keep_earlier_recipe(list(configs))]
 
-    assert centred(lab.config("seed=1", name="a"), lab.config()) == [None, None]
+    lab.train("train.steps=1", name="later")
+    assert centred(*(lab.config("+sweep.member=true", name=name) for name in ("new", "later"))) == [None, True]
     assert centred(lab.config(f"branch_from={run.path}", name="b")) == [None]
-    assert centred(lab.config(name="new")) == centred(lab.config(name="whole")) == [True]
+    assert centred(lab.config(name="new"), lab.config(name="whole")) == [True, True]
+    with pytest.raises(UserError, match="centre_embedding was None and is now True"):
+        train.main(lab.arguments("optim.centre_embedding=true"))
 
 
 def test_a_finished_run_does_not_answer_for_other_text_of_the_same_name(lab, tmp_path):

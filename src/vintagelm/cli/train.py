@@ -27,7 +27,9 @@ def main(arguments: list[str]) -> int:
         return EXIT_STATUS.get(status, 0) if is_first_rank() else 0
     if not (requests := read_settings(arguments)):
         return 0
-    configs = keep_earlier_recipe([request.config for request in requests])
+    configs = [request.config for request in requests]
+    if not any("optim.centre_embedding=" in each for each in requests[0].overrides):  # what is typed stands
+        configs = keep_earlier_recipe(configs)
     for config in configs:
         require_same_text(config)
     check_given_data(configs)

@@ -29,7 +29,7 @@ def token_losses(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
 
 
 def _softmax_gradient(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Each token's loss, and its gradient with respect to the logits. One fused softmax: compiling gains nothing."""
+    """Each token's loss, and its gradient with respect to the logits. One fused kernel, with no compiling."""
     gradient = logits.softmax(dim=1)
     losses = -gradient.gather(1, targets).float().clamp(min=LEAST_PROBABILITY).log()
     gradient.scatter_(1, targets, 0.0)

@@ -85,7 +85,7 @@ class OptimConfig:
     momentum: float = 0.95
     embedding_lr_ratio: float = 1.0
     vector_lr_ratio: float = 1.0
-    centre_embedding: bool | None = None  # None is off, and marks a run that began before the setting existed
+    centre_embedding: bool | None = None  # None is off; under Muon, it marks a run from before the setting existed
 
     def __post_init__(self) -> None:
         require_positive(self, "optim", "lr", "clip", "embedding_lr_ratio", "vector_lr_ratio")

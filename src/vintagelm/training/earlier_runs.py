@@ -27,12 +27,24 @@ def require_same_text(config: Config) -> None:
 
 
 def keep_earlier_recipe(configs: list[Config]) -> list[Config]:
-    """A run that began without `optim.centre_embedding` goes on without it. So do its branches and its sweep."""
-    centred = (config for config in configs if config.optim.centre_embedding)
-    if not any(run.config().optim.centre_embedding is None for config in centred for run in _started_runs(config)):
-        return configs
-    log.info("Staying without optim.centre_embedding, as this began. A new run_dir would have it.")
-    return [replace(config, optim=replace(config.optim, centre_embedding=None)) for config in configs]
+    """A run from before `optim.centre_embedding` goes on without it. So do its branches and its sweep's new jobs."""
+    folders = {config.run_path.parent for config in configs if config.sweep.member}
+    sweeps = {each for each in folders if any(_is_earlier(Run(file.parent)) for file in each.glob("*/config.yaml"))}
+
+    def stays(config: Config) -> bool:
+        runs = _started_runs(config)
+        return _is_earlier(runs[0]) if runs else config.run_path.parent in sweeps
+
+    kept = [
+        replace(each, optim=replace(each.optim, centre_embedding=None)) if stays(each) else each for each in configs
+    ]
+    if kept != configs:
+        log.info("Keeping the recipe that this began with, which has no optim.centre_embedding.")
+    return kept
+
+
+def _is_earlier(run: Run) -> bool:
+    return run.started() and (optim := run.config().optim).kind == "muon" and optim.centre_embedding is None
 
 
 def keep_earlier_data(configs: list[Config]) -> list[Config]:
