@@ -49,7 +49,7 @@ def measure(name: str, overrides: list[str]) -> Measurement:
     """A whole run, which pays for its own compiling."""
     with tempfile.TemporaryDirectory() as folder:
         caches = {"TORCHINDUCTOR_CACHE_DIR": folder, "TMPDIR": folder}  # the second is for the compiled headers
-        return _result(_start(name, Path(folder), "whole", overrides, caches), Path(folder))
+        return _result(_start(name, Path(folder), "whole", overrides, env=os.environ | caches), Path(folder))
 
 
 def measure_in_turns(names: list[str], overrides: list[str]) -> dict[str, Measurement]:
@@ -62,7 +62,9 @@ def measure_in_turns(names: list[str], overrides: list[str]) -> dict[str, Measur
                 if process:
                     process.send_signal(signal.SIGCONT)
                 else:
-                    running[name] = process = processes.enter_context(_start(name, folder, "turns", overrides, {}))
+                    # In the shell's own group, a stopped process would be hung up when that shell ends.
+                    running[name] = process = _start(name, folder, "turns", overrides, start_new_session=True)
+                    processes.enter_context(process)
                     processes.callback(process.kill)
                 if os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code != os.CLD_STOPPED:
                     try:
@@ -72,11 +74,11 @@ def measure_in_turns(names: list[str], overrides: list[str]) -> dict[str, Measur
         return results
 
 
-def _start(name: str, folder: Path, mode: str, overrides: list[str], variables: dict[str, str]) -> subprocess.Popen:
+def _start(name: str, folder: Path, mode: str, overrides: list[str], **options: Any) -> subprocess.Popen:
     folder.mkdir(exist_ok=True)
     command = [sys.executable, __file__, name, str(folder), mode, *overrides, f"run_dir={folder}/run"]
     with (folder / "errors.txt").open("w") as errors:
-        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, env=os.environ | variables)
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, **options)
 
 
 def _result(process: subprocess.Popen, folder: Path) -> Measurement:

@@ -17,9 +17,9 @@ from vintagelm.training import hardware
 # Overrides, and the steps to time. Every contender trains the same Llama.
 SHAPES = {
     "1m": ("model=1m train.batch_size=16", 60),
-    "5m": ("model=5m train.batch_size=16", 24),
-    "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 8),
-    "tall": ("model=20m model.layers=16 model.width=320 model.heads=5 train.batch_size=8", 6),
+    "5m": ("model=5m train.batch_size=16", 14),
+    "wide": ("model=50m model.layers=2 model.kv_heads=2 train.batch_size=4", 6),
+    "tall": ("model=20m model.layers=16 model.width=320 model.heads=5 train.batch_size=8", 4),
     "50m": ("model=50m train.batch_size=32", 20),
     "125m": ("model=125m train.batch_size=64", 8),
     "vintage340m": ("model=vintage340m train.batch_size=120", 3),
