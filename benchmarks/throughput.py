@@ -5,6 +5,7 @@ python benchmarks/throughput.py [--shapes 5m] [--against reference] [--repeats 3
 
 import argparse
 import time
+from collections.abc import Iterable
 from itertools import pairwise
 from operator import truediv
 from statistics import median, quantiles
@@ -26,6 +27,9 @@ SHAPES = {
 }
 WARM_UP_STEPS = 2
 PEERS = ["reference", "trainer", "trainer-compiled", "litgpt"]
+AT_ONCE = 3  # peers in memory beside vintagelm: up to 9 GB in all
+
+Pair = tuple[Measurement, Measurement]  # a contender's run, and vintagelm's beside it
 
 
 def matmul_flops(dtype: torch.dtype, device: torch.device) -> float:
@@ -40,11 +44,27 @@ def matmul_flops(dtype: torch.dtype, device: torch.device) -> float:
     return 2 * size**3 / min(seconds)
 
 
-def step_seconds(runs: list[Measurement]) -> list[float]:
+def step_seconds(runs: Iterable[Measurement]) -> list[float]:
     return [later - earlier for run in runs for earlier, later in pairwise(run.step_ends[WARM_UP_STEPS - 1 :])]
 
 
-def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None:
+def race(peers: list[str], overrides: list[str], repeats: int, together: bool) -> dict[str, list[Pair]]:
+    groups = [[name] for name in ("vintagelm", *peers)]
+    if together and peers:
+        groups = [["vintagelm", *peers[first : first + AT_ONCE]] for first in range(0, len(peers), AT_ONCE)]
+    results: dict[str, list[Pair]] = {}
+    latest: dict[str, Measurement] = {}
+    for group in groups * repeats:
+        runs = measure_in_turns(group, overrides)
+        if "vintagelm" in group and "vintagelm" not in runs:
+            raise SystemExit(1)
+        latest |= runs
+        for name, run in runs.items():
+            results.setdefault(name, []).append((run, latest["vintagelm"]))
+    return results
+
+
+def compare(shape: str, peers: list[str], repeats: int, more: list[str]) -> None:
     settings, steps = SHAPES[shape]
     vocabulary = job_for([*settings.split(), "data=pydoc"]).config.model.vocab_size
     overrides = [
@@ -60,16 +80,13 @@ def compare(shape: str, names: list[str], repeats: int, more: list[str]) -> None
     hardware_name = torch.cuda.get_device_name() if device.type == "cuda" else device.type
     print(f"{hardware_name}, {dtype}, {rate / 1e9:,.0f} GFLOPS in a large product", flush=True)
 
-    results: dict[str, list[Measurement]] = {}
-    groups = [names] if device.type == "cpu" else [[name] for name in names]  # a GPU has memory for only one
-    for group in groups * repeats:
-        for name, run in measure_in_turns(group, overrides).items():
-            results.setdefault(name, []).append(run)
+    results = race(peers, overrides, repeats, together=device.type == "cpu")  # a GPU has memory for only one
 
     print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (quartiles)")
-    for name, runs in results.items():
+    for name, pairs in results.items():
+        runs, ours = zip(*pairs, strict=True)
         speed = train.step_tokens / median(step_seconds(runs))
-        ratios = map(truediv, step_seconds(runs), step_seconds(results["vintagelm"]))
+        ratios = map(truediv, step_seconds(runs), step_seconds(ours))
         low, middle, high = quantiles(ratios, method="inclusive")
         print(
             f"{name:28}{speed:9,.0f}{speed * job.model.flops_per_token(train.context) / rate:11.0%}"
@@ -97,7 +114,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     given, overrides = parser.parse_known_args()
     for shape in given.shapes:
-        compare(shape, ["vintagelm", *given.against], given.repeats, overrides)
+        compare(shape, given.against, given.repeats, overrides)
 
 
 if __name__ == "__main__":
