@@ -31,10 +31,12 @@ def token_losses(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
 def _softmax_gradient(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Each token's loss, and its gradient with respect to the logits. One fused kernel, with no compiling."""
     gradient = logits.softmax(dim=1)
-    losses = -gradient.gather(1, targets).float().clamp(min=LEAST_PROBABILITY).log()
-    gradient.scatter_(1, targets, 0.0)
-    # Not p - 1, of which bf16 keeps nothing when p is nearly 1.
-    return losses, gradient.scatter_(1, targets, -gradient.sum(1, keepdim=True))
+    # Indexed, since on a CPU scatter_ would copy all of a bf16 matrix to fp32 and back.
+    wanted = torch.arange(len(targets), device=targets.device), targets
+    right = gradient[wanted]
+    gradient[wanted] = torch.zeros_like(right)
+    gradient[wanted] = -gradient.sum(1)  # not p - 1, of which bf16 keeps nothing when p is nearly 1
+    return -right.float().clamp(min=LEAST_PROBABILITY).log(), gradient
 
 
 class _WithGradients(torch.autograd.Function):
@@ -60,7 +62,7 @@ class NextTokenLoss(nn.Module):
 
     def gradients(self, hidden: Tensor, head: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The loss, and its gradients with respect to `hidden` and `head`."""
-        counted, targets = (targets != IGNORED)[:, None], targets.clamp(min=0)[:, None]
+        counted, targets = (targets != IGNORED)[:, None], targets.clamp(min=0)
         cast_head, chunks = head.to(hidden.dtype), chunk_count(hidden, head)
         head_gradient = torch.zeros_like(cast_head)
         losses, hidden_gradients = [], []
@@ -69,4 +71,4 @@ class NextTokenLoss(nn.Module):
             losses.append(loss)
             hidden_gradients.append(gradient @ cast_head)
             head_gradient.addmm_(gradient.T, rows)  # in place, since a product of the head's size is slow to add
-        return (torch.cat(losses) * counted).sum(), torch.cat(hidden_gradients) * counted, head_gradient
+        return (torch.cat(losses) * counted[:, 0]).sum(), torch.cat(hidden_gradients) * counted, head_gradient
