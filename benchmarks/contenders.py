@@ -60,7 +60,7 @@ def measure_in_turns(names: list[str], overrides: list[str]) -> dict[str, Measur
             for name, process in list(running.items()):
                 folder = Path(scratch, name)
                 if process:
-                    process.send_signal(signal.SIGCONT)
+                    os.kill(process.pid, signal.SIGCONT)  # send_signal would reap one that was killed while frozen
                 else:
                     # In the shell's own group, a stopped process would be hung up when that shell ends.
                     running[name] = process = _start(name, folder, "turns", overrides, start_new_session=True)

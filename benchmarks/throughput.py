@@ -4,14 +4,16 @@ python benchmarks/throughput.py [--shapes 5m] [--against reference] [--repeats 3
 """
 
 import argparse
+import sys
 import time
 from collections.abc import Iterable
 from itertools import pairwise
 from operator import truediv
-from statistics import median, quantiles
+from statistics import median
 
 import torch
 from contenders import CONTENDERS, WITH_ALLOCATOR, Measurement, job_for, measure_in_turns
+from scipy.stats import binom
 
 from vintagelm.training import hardware
 
@@ -48,19 +50,24 @@ def step_seconds(runs: Iterable[Measurement]) -> list[float]:
     return [later - earlier for run in runs for earlier, later in pairwise(run.step_ends[WARM_UP_STEPS - 1 :])]
 
 
+def median_with_interval(values: Iterable[float]) -> tuple[float, float, float]:
+    """Between the ranks that hold the true median 95 times in 100. Under six values, that is their whole range."""
+    ordered = sorted(values)
+    rank = max(1, int(binom.ppf(0.025, len(ordered), 0.5)))
+    return ordered[rank - 1], median(ordered), ordered[-rank]
+
+
 def race(peers: list[str], overrides: list[str], repeats: int, together: bool) -> dict[str, list[Pair]]:
     groups = [[name] for name in ("vintagelm", *peers)]
     if together and peers:
         groups = [["vintagelm", *peers[first : first + AT_ONCE]] for first in range(0, len(peers), AT_ONCE)]
     results: dict[str, list[Pair]] = {}
-    latest: dict[str, Measurement] = {}
     for group in groups * repeats:
         runs = measure_in_turns(group, overrides)
-        if "vintagelm" in group and "vintagelm" not in runs:
-            raise SystemExit(1)
-        latest |= runs
+        if "vintagelm" in group:
+            ours = runs.get("vintagelm") or sys.exit(1)
         for name, run in runs.items():
-            results.setdefault(name, []).append((run, latest["vintagelm"]))
+            results.setdefault(name, []).append((run, ours))
     return results
 
 
@@ -82,12 +89,11 @@ def compare(shape: str, peers: list[str], repeats: int, more: list[str]) -> None
 
     results = race(peers, overrides, repeats, together=device.type == "cpu")  # a GPU has memory for only one
 
-    print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (quartiles)")
+    print(f"{'':28}{'tokens/s':>9}{'of matmul':>11}{'warm-up s':>11}{'peak MB':>9}  vintagelm's ratio (interval)")
     for name, pairs in results.items():
         runs, ours = zip(*pairs, strict=True)
         speed = train.step_tokens / median(step_seconds(runs))
-        ratios = map(truediv, step_seconds(runs), step_seconds(ours))
-        low, middle, high = quantiles(ratios, method="inclusive")
+        low, middle, high = median_with_interval(map(truediv, step_seconds(runs), step_seconds(ours)))
         print(
             f"{name:28}{speed:9,.0f}{speed * job.model.flops_per_token(train.context) / rate:11.0%}"
             f"{runs[0].step_ends[WARM_UP_STEPS - 1]:11.0f}{min(run.peak_bytes for run in runs) / 1e6:9,.0f}"

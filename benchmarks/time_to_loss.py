@@ -41,6 +41,20 @@ def best_baseline(overrides: list[str], steps: int, first_rate: float, search: b
     return results[best]
 
 
+def runs_around(loss: float, overrides: list[str], steps: int) -> tuple[Measurement | None, Measurement]:
+    """The longest run that misses `loss`, if any does, and the shortest that reaches it."""
+    worse, better, index = None, None, SHARES.index(1 / 2)
+    while not (worse and better) and 0 <= index < len(SHARES):
+        result = run("vintagelm", overrides, f"train.steps={round(SHARES[index] * steps)}")
+        if result.val_loss <= loss:
+            better, index = result, index - 1
+        else:
+            worse, index = result, index + 1
+    if not better:
+        raise SystemExit("vintagelm did not reach the baseline's loss in as many steps.")
+    return worse, better
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--steps", type=int, required=True, help="the baseline's length")
@@ -51,22 +65,13 @@ def main() -> None:
     print(f"{given.steps * job.config.train.step_tokens / job.model.parameters:.1f} tokens a parameter")
     baseline = best_baseline(overrides, given.steps, given.rate, search=not given.no_search)
 
-    ours: list[Measurement] = []
-    for share in SHARES:
-        ours.append(run("vintagelm", overrides, f"train.steps={round(share * given.steps)}"))
-        if ours[-1].val_loss <= baseline.val_loss:
-            break
-    else:
-        raise SystemExit("vintagelm did not reach the baseline's loss in as many steps.")
+    worse, better = runs_around(baseline.val_loss, overrides, given.steps)
 
-    # Between the last two runs, loss is about linear in the logarithm of length.
-    worse, better, shrink = ours[0], ours[-1], 0.0
-    if len(ours) > 1:
-        worse = ours[-2]
-        shrink = (baseline.val_loss - better.val_loss) / (worse.val_loss - better.val_loss)
+    # Between the two, loss is about linear in the logarithm of length.
+    shrink = (baseline.val_loss - better.val_loss) / (worse.val_loss - better.val_loss) if worse else 0.0
     for name, cost in COSTS.items():
-        needed = cost(better.step_ends) ** (1 - shrink) * cost(worse.step_ends) ** shrink
-        print(f"{'at least ' * (len(ours) == 1)}{cost(baseline.step_ends) / needed:.2f}x {name}")
+        needed = cost(better.step_ends) ** (1 - shrink) * cost((worse or better).step_ends) ** shrink
+        print(f"{'at least ' * (not worse)}{cost(baseline.step_ends) / needed:.2f}x {name}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 from vintagelm.corpus.build import is_outdated
 from vintagelm.corpus.config import HUB_PREFIX
 from vintagelm.errors import require
+from vintagelm.tokens.shards import MANIFEST, Shards
 from vintagelm.training.config import Config
 from vintagelm.training.run import Run
 from vintagelm.training.stored import find_shards
@@ -24,6 +25,10 @@ def require_same_text(config: Config) -> None:
         before, now = Path(old).expanduser().resolve(), Path(new).expanduser().resolve()
         moved = not before.exists() and not old.startswith(HUB_PREFIX)
         require(moved or before == now, f"{run.path} has finished on data.path={old}. For {new}, give another run_dir.")
+    # data.prepared is no part of a run's name at all.
+    if config.data.prepared and ((prepared := Path(config.data.prepared).expanduser()) / MANIFEST).is_file():
+        same = Shards(prepared).digest == run.read("data").get("digest")
+        require(same, f"{run.path} has finished on other shards. For {prepared}, give another run_dir.")
 
 
 def keep_earlier_recipe(configs: list[Config]) -> list[Config]:

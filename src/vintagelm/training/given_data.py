@@ -9,7 +9,7 @@ from vintagelm.corpus.sources import SOURCES
 from vintagelm.errors import require
 from vintagelm.lexicon.config import LEXICON
 from vintagelm.prepare import DataConfig
-from vintagelm.tokens.shards import MANIFEST, Shards
+from vintagelm.tokens.shards import Shards
 from vintagelm.tokens.tokenizer import Codec
 from vintagelm.training.config import Config
 from vintagelm.training.job import embedding_rows
@@ -21,14 +21,10 @@ log = logging.getLogger(__name__)
 def check_given_data(configs: list[Config]) -> None:
     notes = []
     for config in configs:
-        run, prepared = Run(config.run_path), config.data.prepared and Path(config.data.prepared).expanduser()
-        if run.started():
-            # data.prepared is no part of a run's name. A resume compares the tokens itself.
-            if prepared and (prepared / MANIFEST).is_file() and run.finished_with(config):
-                same = Shards(prepared).digest == run.read("data").get("digest")
-                require(same, f"{run.path} has finished on other shards. For {prepared}, give another run_dir.")
-        elif prepared:
-            shards = Shards(prepared)
+        if Run(config.run_path).started():
+            continue
+        if config.data.prepared:
+            shards = Shards(Path(config.data.prepared).expanduser())
             _require_as_asked(config.data, shards)
             notes.append(_vocabulary_note(config, "data.prepared", shards.vocab_size))
         elif config.tokenizer.path and not config.init_from:
