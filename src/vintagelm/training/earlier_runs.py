@@ -53,7 +53,7 @@ def _is_earlier(run: Run) -> bool:
 
 
 def keep_earlier_data(configs: list[Config]) -> list[Config]:
-    """A run stays on its shards when an upgrade changes how text is cleaned.
+    """A run stays on its shards when an upgrade changes how text is cleaned, or the text that comes with Python.
 
     So do its branches, and the jobs of its sweep that read the same text, since they are compared with it.
     """
@@ -80,7 +80,7 @@ def _reading(config: Config) -> str:
 
 def _earlier_shards(config: Config) -> Path | None:
     for run in _started_runs(config):
-        if (shards := find_shards(run)) and any(map(is_outdated, shards.folder.parents[:2])):
+        if (shards := find_shards(run)) and any(is_outdated(each, config.data) for each in shards.folder.parents[:2]):
             other_text = any(change.startswith(("data.", "tokenizer.")) for change in run.changes(config))
             return None if other_text else shards.folder.resolve()
     return None
