@@ -19,6 +19,7 @@ from vintagelm.training.run import Run
 
 ARCHIVE_TOKENS = 7_490_936_832  # what the published run had from the five archives
 ARCHIVE_BYTES = {"gutenberg": 11e9, "blbooks": 10.3e9, "pleias": 1e9, "oldbailey": 1.2e9, "ncse": 1e9}
+BYTES_PER_TOKEN = {256: 1.0, 384: 1.8, 1024: 2.6, 4096: 3.5, 32_000: 4.3}  # of English prose, by vocabulary
 PARQUET_SHARE = 0.42  # of the text's size
 TOKENIZER_BYTES = 36  # for each token of the vocabulary
 
@@ -46,8 +47,10 @@ class Text:
 
 
 def bytes_per_token(config: Config) -> float:
-    """Of English prose: 3.5 as measured with 4,096 tokens, and an estimated 4.3 with 32,000."""
-    return 1.0 if config.tokenizer.kind == "char" else max(1.0, 0.27 * math.log2(config.tokenizer.vocab_size) + 0.25)
+    if config.tokenizer.kind == "char":
+        return 1.0
+    sizes, values = zip(*BYTES_PER_TOKEN.items(), strict=True)
+    return float(np.interp(np.log(config.tokenizer.vocab_size), np.log(sizes), values))
 
 
 def text_at_hand(config: Config, given: float | None) -> Text:
