@@ -1,5 +1,5 @@
 # torch's wheel brings CUDA 13 and NCCL with it, so the host needs only driver 580 or later.
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim-trixie
 
 ENV NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \

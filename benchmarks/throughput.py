@@ -1,6 +1,6 @@
 """Tokens a second against other trainers, side by side on whatever device is here.
 
-python benchmarks/throughput.py [--shapes 5m] [--against reference] [--repeats 3] [more overrides]
+python benchmarks/throughput.py [OVERRIDES] [--shapes 5m] [--against reference] [--repeats 3]
 """
 
 import argparse

@@ -115,6 +115,24 @@ def test_the_entry_point_passes_signals_on_and_knows_when_it_is_done(lab):
     assert (lab.folder / "stopped-pod").read_text() == "time\ndone\ndone\n"
 
 
+@pytest.mark.parametrize(("program", "advice"), [("python", "PYTHON=python3.15"), (".venv/bin/python", "Delete")])
+def test_setup_refuses_an_older_python_and_changes_nothing(tmp_path, program, advice):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    for name in ("pyproject.toml", "constraints.txt", ".python-version"):
+        shutil.copy(ROOT / name, tmp_path)
+    older = tmp_path / program
+    older.parent.mkdir(parents=True, exist_ok=True)
+    older.write_text(f"#!{sys.executable}\nimport sys\nsys.version_info = 3, 14, 8\nexec(sys.argv[2])")
+    older.chmod(0o755)
+    older.with_name("pip").symlink_to(older)
+    before = set(tmp_path.rglob("*"))
+    environment = os.environ | {"PYTHON": str(tmp_path / "python")}
+    done = subprocess.run([tmp_path / "scripts/setup"], env=environment, capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert advice in done.stderr
+    assert set(tmp_path.rglob("*")) == before
+
+
 def test_a_terminal_shows_a_bar_even_when_it_has_no_size(lab):
     screen, terminal = pty.openpty()
     command = [sys.executable, ROOT / "train.py", *lab.arguments("train.steps=2", "callbacks.dynamics=null")]

@@ -44,7 +44,9 @@ def codec(finished_run):
 
 def snapshot_of(name, codec, folder):
     config = replace(VARIANTS[name], vocab_size=codec.size + 64, context=64, mlp_width=64)
-    write_snapshot(folder, config, scrambled(config).bfloat16().state_dict(), codec, {})
+    decoder = scrambled(config).bfloat16()
+    decoder.head_weight.data[codec.end_id] = 0  # so that it is never the likeliest token, at which llama.cpp stops
+    write_snapshot(folder, config, decoder.state_dict(), codec, {})
     return folder
 
 

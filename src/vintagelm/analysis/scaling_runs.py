@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 from vintagelm.analysis.scaling import Point
 from vintagelm.analysis.tables import Table
@@ -18,7 +18,6 @@ from vintagelm.text import read_text
 from vintagelm.training.config import Config, flatten, is_free
 from vintagelm.training.run import Run
 
-T = TypeVar("T")
 DEEPEST = 3  # folders below the one named
 MAX_CSV_MEGABYTES = 1
 COLUMNS = {"model size": "parameters", "training flop": "flops", "unique tokens": "unique", "val loss": "loss"}
@@ -63,7 +62,7 @@ def read_trials(folder: Path) -> list[Trial]:
     return [Trial(run, run.config()) for run in runs]
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

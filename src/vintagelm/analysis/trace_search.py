@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from typing import TypeVar
 
 import loky
 import numpy as np
@@ -23,10 +22,8 @@ MOST_REPEATS = 16  # of one such word in a sample; later ones are not followed u
 HASH_BITS, HASH_FACTOR = 18, np.uint64(0x9E3779B97F4A7C15)
 UNKNOWN, DEAD, FOUND = 0, -1, -2  # states of a match; the others count the bytes matched
 
-Found = TypeVar("Found")
 
-
-def scan(stream: Stream, search: Callable[[np.ndarray, int, int], Found]) -> Iterator[tuple[int, Found]]:
+def scan[Found](stream: Stream, search: Callable[[np.ndarray, int, int], Found]) -> Iterator[tuple[int, Found]]:
     """`search(shard, start, stop)` over all cores. Each result comes with its shard's place in the stream.
 
     With `train.unique_tokens` a stream ends inside a shard, and a match may run on past that end.

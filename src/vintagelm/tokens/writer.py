@@ -62,7 +62,7 @@ def _write_part(path: Path, codec: Codec, folder: Path) -> dict[str, Any]:
     for batch in _batches(path):
         texts = [row.pop("text") for row in batch]
         for row, text, ids in zip(batch, texts, encode(texts), strict=True):
-            arrays.setdefault(row["split"], []).append(np.append(ids, codec.end_id).astype(dtype))
+            arrays.setdefault(row["split"], []).append(np.concatenate([ids, [codec.end_id]]).astype(dtype))
             text_bytes[row["split"]] += len(text.encode())
             rows.append(row | {"tokens": len(ids) + 1})
 

@@ -30,7 +30,7 @@ def bootstrap_ratio(groups: Sequence[Hashable], *columns: ArrayLike) -> Estimate
     """
     numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
     index, count = [numbers[group] for group in groups], len(numbers)
-    sums = np.stack([np.bincount(index, np.asarray(column, float)) for column in columns], axis=1)
+    sums: np.ndarray = np.stack([np.bincount(index, np.asarray(column, float)) for column in columns], axis=1)
 
     def statistic(totals: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
