@@ -1,6 +1,8 @@
 """Which part of the package may import which. Data flows one way, through files."""
 
 import ast
+import subprocess
+import sys
 
 import pytest
 
@@ -34,3 +36,22 @@ def test_imports_go_one_way(part):
     assert paths
     banned = tuple(f"{name}." for name in FORBIDDEN[part])
     assert [(path.name, name) for path in paths for name in imports(path) if f"{name}.".startswith(banned)] == []
+
+
+def test_training_leaves_the_unused_metrics_out_and_a_callback_can_still_use_them(lab):
+    script = """
+import sys
+from vintagelm.cli.train import main
+
+assert main(sys.argv[1:]) == 0
+assert not {"torchmetrics.text", "scipy.stats", "transformers"} & set(sys.modules)
+assert (sys.get_lazy_imports(), sys.get_lazy_imports_filter()) == ("normal", None)
+
+import scipy.signal, torch, torchmetrics
+
+assert torchmetrics.Accuracy("binary")(torch.tensor([0, 1, 1, 1]), torch.ones(4)) == 0.75
+assert scipy.signal.fftconvolve([1, 2], [1, 1]).round().tolist() == [1, 3, 2]
+for package in (torchmetrics, torchmetrics.functional, scipy.signal):
+    assert all(getattr(package, name) for name in package.__all__)
+"""
+    subprocess.run([sys.executable, "-c", script, *lab.arguments("train.steps=2")], check=True, timeout=300)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from filelock import FileLock, Timeout
 
 from vintagelm.errors import UserError
+from vintagelm.lazy_imports import lazy_metrics
 from vintagelm.prepare import prepare
 from vintagelm.training.config import Config
 from vintagelm.training.job import Job
@@ -50,7 +51,8 @@ def train(config: Config) -> str:
 
         # Beside the data, and so on the volume: a new pod does not compile again.
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(config.data_path.resolve() / "compiled"))
-        from vintagelm.training.fit import fit  # Lightning takes seconds to import, so bad input is refused first
+        with lazy_metrics():
+            from vintagelm.training.fit import fit  # Lightning is slow to import, so bad input is refused first
 
         return fit(job)
 
