@@ -64,8 +64,10 @@ def find_copies(job: Job, sample: str, most: int = 10) -> list[Row]:
     passages: dict[tuple[int, int], dict[Stream, set[int]]] = {}  # by start and length in the sample
     for stream in job.order.streams:
         for base, found in scan(stream, search):
-            found[:, 1] = np.minimum(found[:, 1], len(stream) - base - found[:, 2])
-            for start, length, place in np.unique(found[found[:, 1] >= SHORTEST_COPY], axis=0).tolist():
+            remaining = len(stream) - base - found[:, 2]
+            found[:, 1] = found[:, 1].clip(max=remaining)
+            long_enough = found[found[:, 1] >= SHORTEST_COPY]
+            for start, length, place in np.unique(long_enough, axis=0).tolist():
                 passages.setdefault((start, length), {}).setdefault(stream, set()).add(base + place)
             passages = {key: passages[key] for key in _outermost(list(passages))}
 

@@ -96,7 +96,9 @@ def smoothed(y: np.ndarray) -> np.ndarray:
     reach = np.minimum(index // 8, max(3, len(y) // 100))
     first, last = index - reach, np.minimum(index + reach + 1, len(y))
     sums, counts = np.cumsum([0, *np.where(known, y, 0)]), np.cumsum([0, *known])
-    return np.where(known, (sums[last] - sums[first]) / np.maximum(counts[last] - counts[first], 1), np.nan)
+    total, count = sums[last] - sums[first], counts[last] - counts[first]
+    mean = total / count.clip(min=1)
+    return np.where(known, mean, np.nan)
 
 
 def column(rows: list[dict[str, Any]], key: str, against: str = "step") -> tuple[np.ndarray, np.ndarray]:
