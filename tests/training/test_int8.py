@@ -75,7 +75,7 @@ def test_rare_tokens_get_their_gradient_on_average():
 
 def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
     shape = [f"model.{each}" for each in ("width=128", "vocab_size=1024", "context=80", "dropout=0.1")]
-    shape += ["train.micro_batch_size=3"]
+    shape += ["train.micro_batch_size=3", "optim.lr=0.005"]  # at the default rate, so short a run is chaotic
     settings = *shape, "precision=auto", "compile=true", "callbacks.rounding.every=4", callback("WithoutBf16")
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
     assert "compiled, int8 products" in printed
@@ -84,7 +84,7 @@ def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
     assert ours[0]["loss"] == pytest.approx(plain[0]["loss"], rel=0.01)
     # Rounding adds independent noise of about 13%, which lengthens the gradient.
     assert ours[0]["grad_norm"] / plain[0]["grad_norm"] == pytest.approx(math.hypot(1, 0.13), abs=0.01)
-    assert ours[-1]["val_loss"] == pytest.approx(plain[-1]["val_loss"], rel=0.02)  # the first steps are chaotic
+    assert ours[-1]["val_loss"] == pytest.approx(plain[-1]["val_loss"], rel=0.01)
 
     lab.command(*settings, callback("Signal", step=16), expect=-signal.SIGKILL)
     shutil.copytree(lab.run().path, lab.run("sharded").path)
