@@ -75,7 +75,7 @@ def test_rare_tokens_get_their_gradient_on_average():
 
 def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
     shape = [f"model.{each}" for each in ("width=128", "vocab_size=1024", "context=80", "dropout=0.1")]
-    shape += ["train.micro_batch_size=3", "optim.lr=0.005"]  # at the default rate, so short a run is chaotic
+    shape += ["train.micro_batch_size=3", "optim.lr=0.005"]  # at the default rate, int8 ends up to 2% lower by seed
     settings = *shape, "precision=auto", "compile=true", "callbacks.rounding.every=4", callback("WithoutBf16")
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
     assert "compiled, int8 products" in printed

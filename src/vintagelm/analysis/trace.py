@@ -64,7 +64,7 @@ def find_copies(job: Job, sample: str, most: int = 10) -> list[Row]:
     passages: dict[tuple[int, int], dict[Stream, set[int]]] = {}  # by start and length in the sample
     for stream in job.order.streams:
         for base, found in scan(stream, search):
-            remaining = len(stream) - base - found[:, 2]
+            remaining = len(stream) - base - found[:, 2]  # in steps, since mypy is slow over the nested form
             found[:, 1] = found[:, 1].clip(max=remaining)
             long_enough = found[found[:, 1] >= SHORTEST_COPY]
             for start, length, place in np.unique(long_enough, axis=0).tolist():

@@ -97,7 +97,7 @@ def smoothed(y: np.ndarray) -> np.ndarray:
     first, last = index - reach, np.minimum(index + reach + 1, len(y))
     sums, counts = np.cumsum([0, *np.where(known, y, 0)]), np.cumsum([0, *known])
     total, count = sums[last] - sums[first], counts[last] - counts[first]
-    mean = total / count.clip(min=1)
+    mean = total / count.clip(min=1)  # in steps, since mypy takes half a minute over the nested form
     return np.where(known, mean, np.nan)
 
 
