@@ -15,6 +15,9 @@ from vintagelm.training import checkpoints, int8
 
 pytestmark = pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="int8 is for x86")
 
+SHAPE = "model.width=128", "model.vocab_size=1024", "model.context=80", "model.dropout=0.1", "train.micro_batch_size=3"
+IN_INT8 = "precision=auto", "compile=true", callback("WithoutBf16")
+
 
 @pytest.fixture(autouse=True)
 def uncompiled():
@@ -73,10 +76,15 @@ def test_rare_tokens_get_their_gradient_on_average():
     assert distance(ours, expected) < 0.15
 
 
+def test_at_the_default_rate_a_run_ends_no_worse_than_in_fp32(lab):
+    assert "int8 products" in lab.command(*SHAPE, *IN_INT8)
+    ours, plain = (curve(run)[-1]["val_loss"] for run in (lab.run(), lab.train(*SHAPE, name="plain")))
+    assert 0.97 < ours / plain < 1.01  # after so few steps, rounding leaves it up to 2% lower, by seed
+
+
 def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
-    shape = [f"model.{each}" for each in ("width=128", "vocab_size=1024", "context=80", "dropout=0.1")]
-    shape += ["train.micro_batch_size=3", "optim.lr=0.005"]  # at the default rate, int8 ends up to 2% lower by seed
-    settings = *shape, "precision=auto", "compile=true", "callbacks.rounding.every=4", callback("WithoutBf16")
+    shape = *SHAPE, "optim.lr=0.005"  # calm enough for a close comparison
+    settings = *shape, *IN_INT8, "callbacks.rounding.every=4"
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
     assert "compiled, int8 products" in printed
     assert "Recompiling" not in printed
