@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from vintagelm.data_modules.packed import PackedDataModule
+from vintagelm.training import fast_path
 from vintagelm.training.callback import StepCallback
 
 
@@ -42,11 +43,12 @@ class Signal(StepCallback):
             os.kill(os.getpid(), self.number)
 
 
-class WithoutBf16(StepCallback):
-    """Hides the CPU's bf16 instructions from the run."""
+class WantingInt8(StepCallback):
+    """Shows the run a CPU with no bf16 and with quick int8."""
 
     def __init__(self):
         torch.cpu._is_avx512_bf16_supported = lambda: False
+        fast_path.has_slow_int8 = lambda: False
 
 
 class KillInSave(StepCallback):

@@ -19,6 +19,13 @@ EVERYTHING = FastPath(compiled=True, products="fp8", replayed=True)
 COMPILED, INT8, FP8 = (FastPath(compiled=True, products=each) for each in (None, "int8", "fp8"))
 PLAIN_CPU = {"device": CPU, "dtype": torch.float32}
 LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precision=auto"]
+MIDDLING, LONG = (["precision=auto", "train.steps=null", f"train.flops={flops}"] for flops in (2e13, 5e13))
+SKYLAKE = PLAIN_CPU | {"cpu": {"avx2", "avx512"}}
+
+
+def pretend_cpu(monkeypatch, features):
+    for name in ("avx2", "avx512", "vnni"):
+        monkeypatch.setattr(torch.cpu, f"_is_{name}_supported", lambda name=name: name in features)
 
 
 @pytest.mark.parametrize(
@@ -44,19 +51,24 @@ LARGE = ["model.width=1024", "model.layers=40", "train.batch_size=4096", "precis
         ([*LARGE, "train.steps=1"], {"so_far": FP8}, FP8),
         (LARGE, PLAIN_CPU, INT8),
         (LARGE, {"device": CPU}, COMPILED),
-        (LARGE, PLAIN_CPU | {"avx2": False}, COMPILED),
+        (LARGE, PLAIN_CPU | {"cpu": set()}, COMPILED),
         (LARGE, PLAIN_CPU | {"so_far": FP8}, COMPILED),
         (LARGE, PLAIN_CPU | {"passes": Passes(1, 5000)}, COMPILED),
         ([*LARGE, "precision=fp32"], PLAIN_CPU, COMPILED),
         (["precision=auto", "compile=true"], PLAIN_CPU, COMPILED),
         (["precision=auto", "model.width=128"], PLAIN_CPU, FastPath()),
         (["precision=auto", "model.width=128"], PLAIN_CPU | {"so_far": INT8}, INT8),
+        ([*MIDDLING, "model.width=128"], PLAIN_CPU | {"cpu": {"avx2", "avx512", "vnni"}}, INT8),
+        ([*MIDDLING, "model.width=256"], SKYLAKE, FastPath()),
+        ([*LONG, "model.width=256"], SKYLAKE, INT8),
+        ([*LONG, "model.width=128"], SKYLAKE, COMPILED),
+        ([*MIDDLING, "model.width=128"], SKYLAKE | {"so_far": INT8}, INT8),
     ],
 )
 def test_what_is_worth_trying(lab, monkeypatch, overrides, machine, expected):
     machine = {"passes": ONE_PASS, "dtype": torch.bfloat16, "device": CUDA, "capability": (12, 0)} | machine
-    capability, avx2 = machine.pop("capability"), machine.pop("avx2", True)
-    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
+    capability = machine.pop("capability")
+    pretend_cpu(monkeypatch, machine.pop("cpu", {"avx2"}))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert candidates(lab.job(*overrides), **machine) == expected
@@ -123,14 +135,14 @@ def test_int8_must_be_right(lab, monkeypatch, error, expected):
 
 @pytest.mark.parametrize(("threads", "ranks", "expected"), [(1, 1, INT8), (2, 1, FastPath()), (1, 2, FastPath())])
 def test_more_cores_need_a_longer_run_to_repay_int8(lab, monkeypatch, threads, ranks, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: True)
+    pretend_cpu(monkeypatch, {"avx2"})
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     job = lab.job("precision=auto", "model.width=128", "train.steps=null", "train.flops=7e12")
     assert candidates(job, ONE_PASS, ranks=ranks, **PLAIN_CPU) == expected
 
 
 def test_int8_is_not_for_a_pretrained_model_or_a_sweep(lab, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: True)
+    pretend_cpu(monkeypatch, {"avx2"})
     job = lab.job(*LARGE)
     for config in replace(job.config, init_from="gpt2"), read_settings(["-m", *lab.arguments(*LARGE)])[0].config:
         job.config = config

@@ -16,7 +16,7 @@ from vintagelm.training import checkpoints, int8
 pytestmark = pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="int8 is for x86")
 
 SHAPE = "model.width=128", "model.vocab_size=1024", "model.context=80", "model.dropout=0.1", "train.micro_batch_size=3"
-IN_INT8 = "precision=auto", "compile=true", callback("WithoutBf16")
+IN_INT8 = "precision=auto", "compile=true", callback("WantingInt8")
 
 
 @pytest.fixture(autouse=True)

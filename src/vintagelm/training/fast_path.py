@@ -14,7 +14,7 @@ from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.model.memory import Passes
 from vintagelm.training.config import OptimConfig
-from vintagelm.training.hardware import memory_bytes
+from vintagelm.training.hardware import has_slow_int8, memory_bytes
 from vintagelm.training.job import Job
 from vintagelm.training.optimizer import MuonAdamW
 
@@ -22,7 +22,7 @@ from vintagelm.training.optimizer import MuonAdamW
 COMPILE_PAYS_FROM = {"cpu": 2e13, "cuda": 3e15}
 EIGHT_BITS_PAY_FROM = {"fp8": 1e17, "int8": 6e12}
 # In smaller products the casts cost more than they save.
-FP8_WIDTH, INT8_WIDTH, INT8_VOCABULARY = 768, 128, 1024
+FP8_WIDTH, INT8_WIDTH, SLOW_INT8_WIDTH, INT8_VOCABULARY = 768, 128, 256, 1024
 INT8_PASS_LOGITS = 2**28  # which the loss holds twice
 INT8_PASS_TOKENS = 2**17  # so that a sum over them stays within 32 bits
 EIGHT_BIT_TYPES = tuple(EIGHT_BITS_PAY_FROM)
@@ -102,7 +102,7 @@ def candidates(
     if device.type == "cpu":
         flops /= ranks * torch.get_num_threads()
     products = _eight_bit_offer(job, passes, dtype, device)
-    if products and not (so_far.products == products if so_far else flops >= EIGHT_BITS_PAY_FROM[products]):
+    if products and not (so_far.products == products if so_far else _pays(products, model, flops)):
         products = None
     # A graph holds on to its memory, and can record neither dropout's generators nor the ranks' exchange.
     replayable = device.type == "cuda" and ranks == 1 and passes.count == 1 and passes.roomy and not model.dropout
@@ -125,6 +125,12 @@ def _eight_bit_offer(job: Job, passes: Passes, dtype: torch.dtype, device: torch
     fits = any(_int8_parts(model)) and tokens <= min(INT8_PASS_TOKENS, INT8_PASS_LOGITS // model.vocab_size)
     # Pretrained models have outlying features that integers cannot hold, and a sweep's jobs must all round alike.
     return "int8" if has_int8 and fits and not config.init_from and not config.sweep.member else None
+
+
+def _pays(products: str, model: ModelConfig, flops: float) -> bool:
+    if products == "int8" and has_slow_int8():  # it gains too little to repay any compiling by itself
+        return model.width >= SLOW_INT8_WIDTH and flops >= COMPILE_PAYS_FROM["cpu"]
+    return flops >= EIGHT_BITS_PAY_FROM[products]
 
 
 def _int8_parts(model: ModelConfig) -> tuple[bool, bool]:

@@ -24,6 +24,11 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def has_slow_int8() -> bool:
+    """With AVX-512 but no VNNI, int8 products are only about 1.4 times as fast as fp32's."""
+    return torch.cpu._is_avx512_supported() and not torch.cpu._is_vnni_supported()
+
+
 def memory_bytes(device: torch.device, local_ranks: int) -> int:
     """The total and not what is free, so that a resume splits its batches as the first start did."""
     if device.type == "cuda":
