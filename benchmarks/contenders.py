@@ -286,7 +286,6 @@ CONTENDERS = {
 
 def main(name: str, folder: str, mode: str, *overrides: str) -> None:
     job, on_gpu = job_for(list(overrides)), torch.cuda.is_available()
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(job.config.data_path.resolve() / "compiled"))
     if name.endswith(WITH_ALLOCATOR):
         hardware.keep_freed_memory()
     started, ends = time.perf_counter(), []

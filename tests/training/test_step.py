@@ -154,8 +154,10 @@ def test_a_compiled_bf16_run_follows_fp32_and_resumes_bit_for_bit(lab):
     assert identical(lab.run(), lab.run("whole"))
 
 
-def test_without_a_compiler_the_run_goes_on(lab, tmp_path):
-    printed = lab.command("compile=true", environment={"CXX": "/none", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "c")})
+def test_the_compile_cache_lies_with_the_data_and_without_a_compiler_the_run_goes_on(lab, tmp_path, monkeypatch):
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)  # importing the compiler sets it, here or in the run
+    printed = lab.command("compile=true", f"data_dir={tmp_path}/data", environment={"CXX": "/none"})
+    assert (tmp_path / "data" / "compiled").is_dir()
     assert printed.count("Training without torch.compile") == 1
     assert "not compiled" in printed
 
