@@ -25,7 +25,7 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 def has_slow_int8() -> bool:
-    """With AVX-512 but no VNNI, int8 products are only about 1.4 times as fast as fp32's."""
+    """With AVX-512 but no VNNI, int8 products are at most 1.4 times as fast as fp32's."""
     return torch.cpu._is_avx512_supported() and not torch.cpu._is_vnni_supported()
 
 
