@@ -2,11 +2,13 @@
 
 import math
 import signal
+import weakref
 
 import pytest
 
 from faults import callback, data
 from runs import final_weights, identical, kinds
+from vintagelm.training.module import LanguageModel
 from vintagelm.training.recovery import Rollback, Rollbacks
 from vintagelm.training.run import Run
 
@@ -60,6 +62,19 @@ def test_lasting_nan_ends_as_diverged_with_the_rate_lowered_on_the_way(lab):
     events = run.events()
     assert "recovery.max_rollbacks=4" in lab.command(*settings, expect=3)
     assert run.events() == events
+
+
+def test_a_rollback_frees_the_old_weights_before_the_device_is_used_again(lab, monkeypatch):
+    weights, alive, fit_to_hardware = [], [], LanguageModel._fit_to_hardware
+
+    def counting(model, so_far):
+        alive.append(sum(weight() is not None for weight in weights))
+        weights.extend(map(weakref.ref, model.decoder.parameters()))
+        fit_to_hardware(model, so_far)
+
+    monkeypatch.setattr(LanguageModel, "_fit_to_hardware", counting)
+    lab.train(callback("NaNGradient", first=25, last=29), "train.steps=40")
+    assert alive == [0, 0]
 
 
 def test_a_faulty_device_costs_one_rollback_and_not_the_run(lab):
