@@ -7,6 +7,11 @@ import pytest
 from runs import Lab
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that compile take minutes. Begun last, they would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.name not in ("test_int8.py", "test_step.py"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
