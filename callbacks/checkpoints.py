@@ -12,6 +12,9 @@ from vintagelm.training.schedule import stable_steps
 
 def save(model: LanguageModel) -> None:
     """In the background. All ranks must call it together."""
+    if model.saved == (model.step, model.fast_path):
+        return
+    model.saved = model.step, model.fast_path
     run, keep, state = model.job.run, model.job.config.checkpoint.keep, model.copied_state()
     if model.is_first:
         model.writer.submit(run.checkpoint_path(model.step), partial(checkpoints.save, run, state, keep))

@@ -6,19 +6,27 @@ import time
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.module import LanguageModel
 
+SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGUSR1  # SLURM sends the last ahead of a time limit when asked to
+
 
 class Stopping(StepCallback):
     def __init__(self) -> None:
         self.started = time.monotonic()
-        self.requests: set[str] = set()
+        self.earlier_handlers = {number: signal.getsignal(number) for number in SIGNALS}
+
+    def on_fit_start(self, trainer: object, model: LanguageModel) -> None:  # type: ignore[override]
+        """Lightning puts back the handlers that it finds now, so ours also cover the last save and a rollback."""
+        self.on_start(model)
 
     def on_start(self, model: LanguageModel) -> None:
-        model.requests |= self.requests & {"stop"}  # one that came too late for the model before a rollback
-        self.requests = model.requests
-        # These replace Lightning's handlers, which communicate from inside the handler, save nothing and exit with 0.
-        # SLURM sends SIGUSR1 ahead of a time limit when asked to.
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
-            signal.signal(number, lambda *_: model.requests.add("stop"))
+        """Replace Lightning's handlers, which communicate from inside the handler, save nothing and exit with 0."""
+        requests = model.requests  # and not the model, which must be freed at a rollback
+        for number in SIGNALS:
+            signal.signal(number, lambda *_: requests.add("stop"))
+
+    def close(self, status: str) -> None:
+        for number, handler in self.earlier_handlers.items():
+            signal.signal(number, handler)
 
     def on_step_end(self, model: LanguageModel) -> None:
         hours = model.job.config.train.max_hours

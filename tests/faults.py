@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from pathlib import Path
 
 import torch
@@ -41,6 +42,36 @@ class Signal(StepCallback):
         if (model.step, model.global_rank) == (self.step, self.rank) and first_time(model, f"signal-{self.step}"):
             model.writer.wait()
             os.kill(os.getpid(), self.number)
+
+
+class SignalInSave(StepCallback):
+    """A second signal, which comes when the loop has ended and its checkpoint is still being written."""
+
+    def __init__(self):
+        self.ended = threading.Event()
+
+    def on_start(self, model):
+        save = torch.save
+
+        def signalled_save(*arguments, **options):
+            if model.outcome == "stopped":
+                self.ended.wait()
+                os.kill(os.getpid(), signal.SIGTERM)
+            save(*arguments, **options)
+
+        torch.save = signalled_save
+
+    def teardown(self, *_, **__):
+        self.ended.set()
+
+
+class SignalInSecondSetUp(StepCallback):
+    set_ups = 0
+
+    def setup(self, *_, **__):
+        self.set_ups += 1
+        if self.set_ups == 2:
+            os.kill(os.getpid(), signal.SIGTERM)
 
 
 class WantingInt8(StepCallback):

@@ -114,3 +114,9 @@ def test_a_later_rollback_overrides_an_earlier_one_from_its_step_on():
     twice = Rollbacks((*once.entries, once.next(onset=95, noticed=97)))
     assert [twice.batch_number(step) for step in (89, 90)] == [88, once.batch_number(97) + 1]
     assert [twice.in_force(step).lr_scale for step in (89, 90)] == [1, 0.5]
+
+
+def test_a_signal_while_a_rollback_sets_up_stops_the_run_in_good_order(lab):
+    lab.command(callback("NaNGradient", first=20, last=25), callback("SignalInSecondSetUp"), expect=143)
+    assert kinds(lab.run())[-1] == "stop"
+    assert max(lab.run().checkpoints()) == len(lab.run().metrics())

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from faults import callback
-from runs import Lab, curve, final_weights, identical, kinds, output, wait_until
+from runs import Lab, curve, final_weights, identical, kinds, output, vintagelm, wait_until
 from vintagelm.errors import UserError
 from vintagelm.training.checkpoints import REACH, worth_keeping
 
@@ -49,6 +49,7 @@ def test_kills_between_saves_and_inside_one(lab, unbroken):
     lab.command(*HARD, callback("Signal", step=10), expect=-signal.SIGKILL)
     lab.command(*HARD, callback("KillInSave", step=21), expect=-signal.SIGKILL)
     assert max(lab.run().checkpoints()) == 14
+    assert "interrupted" in vintagelm("report", lab.run().path, cwd=lab.folder).stdout
     with lab.run().metrics_path.open("a") as file:
         file.write('{"step": 2')  # a line that the kill cut off
     assert "Resuming" in lab.command(*HARD)
@@ -66,10 +67,22 @@ def test_stops_before_on_and_after_a_validation(lab, optim):
     assert identical(lab.train(*settings), lab.train(*settings, name="straight"))
 
 
+def test_a_second_signal_does_not_cost_the_checkpoint_of_the_first(lab):
+    lab.command(callback("Signal", step=8, name="SIGTERM"), callback("SignalInSave"), expect=143)
+    assert (lab.run().status(), max(lab.run().checkpoints())) == ("stopped", 9)
+
+
+def test_signals_are_handled_as_before_once_a_run_has_ended(lab):
+    before = signal.getsignal(signal.SIGINT)
+    lab.train("train.steps=1")
+    assert signal.getsignal(signal.SIGINT) is before
+
+
 def test_a_signal_from_outside_and_a_second_process(lab):
     first = lab.start("train.steps=100000", "snapshots.every=null")
     wait_until(lambda: len(lab.run().metrics()) > 3)
     assert "Another process is training" in lab.command("train.steps=100000", expect=1)
+    assert lab.run().status() == "running"
     os.killpg(first.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
     assert first.wait(120) == 143
     assert "Traceback" not in output(first)

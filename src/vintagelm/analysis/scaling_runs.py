@@ -35,7 +35,7 @@ class Trial:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return {"status": "not started"} | self.run.summary()
+        return self.run.summary() | {"status": self.run.status()}
 
     @property
     def finished(self) -> bool:

@@ -34,8 +34,9 @@ def fit(job: Job) -> str:
     nodes = [*job.config.callbacks.values(), *job.config.logger.values()]
     callbacks = [_build(node) for node in nodes if node]
     status = "stopped"
+    requests: set[str] = set()  # they outlast each model, so that a stop is not lost in a rollback
     try:
-        while (outcome := _fit_once(job, callbacks)) in ("rollback", "restart"):
+        while (outcome := _fit_once(job, callbacks, requests)) in ("rollback", "restart"):
             pass
         status = outcome
     except SIGTERMException:  # Lightning's own handler is in place for an instant before ours
@@ -50,8 +51,8 @@ def fit(job: Job) -> str:
     return status
 
 
-def _fit_once(job: Job, callbacks: list[Any]) -> str:
-    model = LanguageModel(job)
+def _fit_once(job: Job, callbacks: list[Any], requests: set[str]) -> str:
+    model = LanguageModel(job, requests)
     _trainer(job.config.trainer, callbacks).fit(model, datamodule=_build(job.config.datamodule))
     model.writer.wait()
     return model.outcome

@@ -46,7 +46,7 @@ class Batch(NamedTuple):
 class LanguageModel(LightningModule):
     """Callbacks read `job`, `step` and `row`, and speak through `report`, `requests` and `end`."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, requests: set[str]) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.job = job
@@ -56,10 +56,11 @@ class LanguageModel(LightningModule):
         self.step = 0
         self.row: Row = {}  # the newest step's line of metrics.jsonl
         self.events: list[Row] = []
-        self.requests: set[str] = set()  # what this rank asks for...
+        self.requests = requests  # what this rank asks for...
         self.agreed: set[str] = set()  # ...and what any rank had asked for when the newest step was taken
         self.outcome = "finished"
         self.worth_saving = True
+        self.saved: tuple[int, FastPath] | None = None  # what the newest checkpoint of this start records
         self.validating_step = False
         self.train_seconds = 0.0
 

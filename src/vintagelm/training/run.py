@@ -1,9 +1,11 @@
 """The run directory: where its files lie, and reading and writing them. Needs no torch."""
 
+import fcntl
 import json
 import math
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,11 @@ class Run:
     @property
     def events_path(self) -> Path:
         return self.path / "events.jsonl"
+
+    @property
+    def lock_path(self) -> Path:
+        """Held by the process that trains. `sync` does not copy it."""
+        return self.path / ".lock"
 
     @property
     def initial_path(self) -> Path:
@@ -132,6 +139,16 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         return self.read("summary")
+
+    def status(self) -> str:
+        """The summary's, or `interrupted` if the process that wrote `running` has died."""
+        status = self.summary().get("status", "not started")
+        if status == "running":
+            # Not FileLock, which needs write access and would make the file in a synced copy.
+            with suppress(OSError), self.lock_path.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                return self.summary()["status"].replace("running", "interrupted")  # it may just have ended
+        return status
 
     def config(self) -> Config:
         path = self.path / "config.yaml"

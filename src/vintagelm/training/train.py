@@ -61,7 +61,7 @@ def train(config: Config) -> str:
 def _exclusive(run: Run) -> Iterator[None]:
     """The kernel drops this lock when its process dies, so none is ever stale."""
     run.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(run.path / ".lock")
+    lock = FileLock(run.lock_path)
     try:
         lock.acquire(timeout=1)
     except Timeout as error:
