@@ -9,7 +9,7 @@ from runs import Lab
 
 def pytest_collection_modifyitems(items):
     """Tests that compile take minutes. Begun last, they would leave the other workers idle."""
-    items.sort(key=lambda item: item.path.name not in ("test_int8.py", "test_step.py"))
+    items.sort(key=lambda item: not item.get_closest_marker("compiles"))
 
 
 def pytest_runtest_setup(item):

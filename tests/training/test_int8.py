@@ -76,13 +76,9 @@ def test_rare_tokens_get_their_gradient_on_average():
     assert distance(ours, expected) < 0.15
 
 
-def test_at_the_default_rate_a_run_ends_no_worse_than_in_fp32(lab):
-    assert "int8 products" in lab.command(*SHAPE, *IN_INT8)
-    ours, plain = (curve(run)[-1]["val_loss"] for run in (lab.run(), lab.train(*SHAPE, name="plain")))
-    assert 0.97 < ours / plain < 1.01  # after so few steps, rounding leaves it up to 2% lower, by seed
-
-
+@pytest.mark.compiles
 def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
+    """One test, so that all of its runs share one compilation."""
     shape = *SHAPE, "optim.lr=0.005"  # calm enough for a close comparison
     settings = *shape, *IN_INT8, "callbacks.rounding.every=4"
     printed = lab.command(*settings, name="whole", environment={"TORCH_LOGS": "recompiles"})
@@ -93,6 +89,10 @@ def test_a_run_follows_fp32_and_resumes_bit_for_bit_and_on_more_ranks(lab):
     # Rounding adds independent noise of about 13%, which lengthens the gradient.
     assert ours[0]["grad_norm"] / plain[0]["grad_norm"] == pytest.approx(math.hypot(1, 0.13), abs=0.01)
     assert ours[-1]["val_loss"] == pytest.approx(plain[-1]["val_loss"], rel=0.01)
+
+    assert "int8 products" in lab.command(*SHAPE, *IN_INT8, name="default-rate")
+    rounded, exact = (curve(run)[-1]["val_loss"] for run in (lab.run("default-rate"), lab.train(*SHAPE, name="fp32")))
+    assert 0.97 < rounded / exact < 1.01  # after so few steps, rounding leaves it up to 2% lower, by seed
 
     lab.command(*settings, callback("Signal", step=16), expect=-signal.SIGKILL)
     shutil.copytree(lab.run().path, lab.run("sharded").path)

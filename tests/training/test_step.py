@@ -134,6 +134,7 @@ def test_recomputing_and_bf16_keep_the_gradients():
     assert 0 < distance(backward(decoder), expected) < 0.03
 
 
+@pytest.mark.compiles
 def test_a_compiled_run_follows_the_plain_one_and_compiles_each_part_once(lab, finished_run, capfd):
     printed = lab.command("compile=true", environment={"TORCH_LOGS": "recompiles"})
     assert "float32, compiled" in printed
@@ -143,6 +144,7 @@ def test_a_compiled_run_follows_the_plain_one_and_compiles_each_part_once(lab, f
 
 
 @pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="emulated bf16 is slow")
+@pytest.mark.compiles
 def test_a_compiled_bf16_run_follows_fp32_and_resumes_bit_for_bit(lab):
     shape = "model.context=160", "model.kv_heads=1"  # two bands
     settings = *shape, "precision=auto", "compile=true"
