@@ -1,6 +1,7 @@
 """Choosing the fast path and falling back from it, without a GPU."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -59,9 +60,11 @@ def pretend_cpu(monkeypatch, features):
         (["precision=auto", "model.width=128"], PLAIN_CPU, FastPath()),
         (["precision=auto", "model.width=128"], PLAIN_CPU | {"so_far": INT8}, INT8),
         ([*MIDDLING, "model.width=128"], PLAIN_CPU | {"cpu": {"avx2", "avx512", "vnni"}}, INT8),
-        ([*MIDDLING, "model.width=256"], SKYLAKE, FastPath()),
+        ([*MIDDLING, "model.width=256"], SKYLAKE, COMPILED),
         ([*LONG, "model.width=256"], SKYLAKE, INT8),
         ([*LONG, "model.width=128"], SKYLAKE, COMPILED),
+        (["model.layers=8", "train.steps=30000"], PLAIN_CPU, COMPILED),
+        (["model.width=2048", "train.steps=1000"], PLAIN_CPU, FastPath()),  # with far more FLOPs than the last
         ([*MIDDLING, "model.width=128"], SKYLAKE | {"so_far": INT8}, INT8),
     ],
 )
@@ -170,6 +173,13 @@ def test_eight_bits_are_dropped_once_they_move_the_loss(lab, monkeypatch, error,
     errors = [row["loss"] - plain for row, plain in zip(run.metrics(), plain_losses, strict=True)]
     assert errors == pytest.approx([error] * 10 + [0 if dropped else error] * 20, abs=1e-4)
     assert checkpoints.load(run.checkpoint_path(30))["fp8"] != dropped
+
+
+def test_the_drop_saves_once(lab, monkeypatch):
+    fake_fp8(monkeypatch, 0.05)
+    monkeypatch.setattr(checkpoints, "save", save := mock.Mock(wraps=checkpoints.save))
+    run = lab.train("callbacks.rounding.every=7")
+    assert [call.args[1]["step"] for call in save.call_args_list if call.args[0] == run] == [7, 14, 21, 28, 30]
 
 
 def test_eight_bits_are_dropped_in_a_run_without_checkpoints(lab, monkeypatch):

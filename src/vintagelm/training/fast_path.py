@@ -18,9 +18,10 @@ from vintagelm.training.hardware import has_slow_int8, memory_bytes
 from vintagelm.training.job import Job
 from vintagelm.training.optimizer import MuonAdamW
 
-# Runs of fewer FLOPs than these end sooner without the wait for the compiler. On a CPU they are for each core.
-COMPILE_PAYS_FROM = {"cpu": 2e13, "cuda": 3e15}
-EIGHT_BITS_PAY_FROM = {"fp8": 1e17, "int8": 6e12}
+# Less work than this ends sooner without the wait for the compiler. On a CPU it is for each core.
+# Compiling speeds up what lies between the products, so its work is in activations: tokens x layers x width.
+COMPILE_PAYS_FROM = {"cpu": 6e8, "cuda": 1e11}
+EIGHT_BITS_PAY_FROM, SLOW_INT8_PAYS_FROM = {"fp8": 1e17, "int8": 6e12}, 2e13  # FLOPs
 # In smaller products the casts cost more than they save.
 FP8_WIDTH, INT8_WIDTH, SLOW_INT8_WIDTH, INT8_VOCABULARY = 768, 128, 256, 1024
 INT8_PASS_LOGITS = 2**28  # which the loss holds twice
@@ -98,16 +99,17 @@ def candidates(
     config, model = job.config, job.model
     if config.compile is False:
         return FastPath()
-    flops = math.inf if config.compile is True else job.flops(job.steps)
+    tokens = math.inf if config.compile is True else job.steps * config.train.step_tokens
     if device.type == "cpu":
-        flops /= ranks * torch.get_num_threads()
+        tokens /= ranks * torch.get_num_threads()
+    flops, activations = tokens * job.flops(1) / config.train.step_tokens, tokens * model.layers * model.width
     products = _eight_bit_offer(job, passes, dtype, device)
     if products and not (so_far.products == products if so_far else _pays(products, model, flops)):
         products = None
     # A graph holds on to its memory, and can record neither dropout's generators nor the ranks' exchange.
     replayable = device.type == "cuda" and ranks == 1 and passes.count == 1 and passes.roomy and not model.dropout
     return FastPath(
-        compiled=bool(products) or flops >= COMPILE_PAYS_FROM.get(device.type, math.inf),
+        compiled=bool(products) or activations >= COMPILE_PAYS_FROM.get(device.type, math.inf),
         products=products,
         replayed=replayable and job.flops(1) <= REPLAYED_STEP_FLOPS,
     )
@@ -128,8 +130,8 @@ def _eight_bit_offer(job: Job, passes: Passes, dtype: torch.dtype, device: torch
 
 
 def _pays(products: str, model: ModelConfig, flops: float) -> bool:
-    if products == "int8" and has_slow_int8():  # it gains too little to repay any compiling by itself
-        return model.width >= SLOW_INT8_WIDTH and flops >= COMPILE_PAYS_FROM["cpu"]
+    if products == "int8" and has_slow_int8():
+        return model.width >= SLOW_INT8_WIDTH and flops >= SLOW_INT8_PAYS_FROM
     return flops >= EIGHT_BITS_PAY_FROM[products]
 
 

@@ -129,7 +129,8 @@ class Probe:
         def corner(tensors: list[Tensor]) -> list[Tensor]:
             return [each[:1, : each.shape[1] // config.key_heads, :CHECKED_CONTEXT] for each in tensors]
 
-        expected, seconds = _attend(SDPBackend.MATH, *corner([*inputs, weights])), {}
+        with warnings.catch_warnings(action="ignore"):  # that the backward pass's thread had no CUDA context yet
+            expected, seconds = _attend(SDPBackend.MATH, *corner([*inputs, weights])), {}
         inputs = [each.bfloat16() for each in [*inputs, weights]]
         for name, kernel in ATTENTION_KERNELS.items():
             with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):  # not on this card, or this shape
