@@ -82,8 +82,12 @@ def _start(name: str, folder: Path, mode: str, overrides: list[str], **options: 
 
 
 def _result(process: subprocess.Popen, folder: Path) -> Measurement:
-    if status := process.wait():
-        raise RuntimeError((folder / "errors.txt").read_text().strip().rpartition("\n")[2] or f"exit status {status}")
+    status, said = process.wait(), (folder / "errors.txt").read_text().strip()
+    if status:
+        raise RuntimeError(said.rpartition("\n")[2] or f"exit status {status}")
+    for line in said.splitlines():
+        if line.startswith("Training without"):  # a part that failed its probe, which the figures then lack
+            print(f"{folder.name}: {line}")
     return Measurement(**json.loads((folder / "result.json").read_text()))
 
 
