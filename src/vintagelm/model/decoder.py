@@ -6,6 +6,7 @@ Shapes: B sequences, T tokens, D width, H heads, K head size.
 
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -110,6 +111,8 @@ class MLP(Projecting):
     def forward(self, x: Tensor) -> Tensor:
         if self.gate is None:
             hidden = F.gelu(self.project(x, self.up)[0], approximate=self.approximate)
+        elif x.is_cuda:  # Inductor joins their two gradients at half the speed of the card's memory
+            hidden = F.silu(self.project(x, self.gate)[0]) * self.project(x, self.up)[0]
         else:
             gate, up = self.project(x, self.gate, self.up)
             hidden = F.silu(gate) * up
@@ -214,7 +217,7 @@ class Decoder(nn.Module):
             if isinstance(module, Projecting):
                 module.product = product
 
-    def compile_parts(self) -> None:
+    def compile_parts(self, options: dict[str, Any] | None = None) -> None:
         """Compile in place, which keeps the parameters' names. All blocks share one compiled graph."""
         for block in self.blocks:
-            block.compile(dynamic=False)
+            block.compile(dynamic=False, options=options)

@@ -24,6 +24,8 @@ COMPILE_PAYS_FROM = {"cpu": 6e8, "cuda": 1e11}
 EIGHT_BITS_PAY_FROM, SLOW_INT8_PAYS_FROM = {"fp8": 1e17, "int8": 6e12}, 2e13  # FLOPs
 # In smaller products the casts cost more than they save.
 FP8_WIDTH, INT8_WIDTH, SLOW_INT8_WIDTH, INT8_VOCABULARY = 768, 128, 256, 1024
+# By default Inductor stores a long formula's result in fp32, rather than repeat it in each of the casts.
+FP8_COMPILING = {"realize_opcount_threshold": 100}
 INT8_PASS_LOGITS = 2**28  # which the loss holds twice
 INT8_PASS_TOKENS = 2**17  # so that a sum over them stays within 32 bits
 EIGHT_BIT_TYPES = tuple(EIGHT_BITS_PAY_FROM)
@@ -60,7 +62,7 @@ class FastPath:
             torch.compiler.config.cache_key_tag = self.attention or ""
             if torch.cpu._is_avx2_supported():  # Inductor's trial builds take ten seconds, and the probe is one
                 inductor.cpp.vec_isa_ok = True
-            decoder.compile_parts()
+            decoder.compile_parts(FP8_COMPILING if self.products == "fp8" else None)
 
     def optimizer(self, decoder: Decoder, config: OptimConfig) -> MuonAdamW:
         """Beside int8 products, Muon's own in fp32 would take a fifth of a small batch's step."""
