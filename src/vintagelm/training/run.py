@@ -1,6 +1,5 @@
 """The run directory: where its files lie, and reading and writing them. Needs no torch."""
 
-import fcntl
 import json
 import math
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock
 
 from vintagelm.errors import UserError, require
 from vintagelm.files import atomic, check_version, read_json, write_json, write_text
@@ -143,10 +143,8 @@ class Run:
     def status(self) -> str:
         """The summary's, or `interrupted` if the process that wrote `running` has died."""
         status = self.summary().get("status", "not started")
-        if status == "running":
-            # Not FileLock, which needs write access and would make the file in a synced copy.
-            with suppress(OSError), self.lock_path.open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        if status == "running" and self.lock_path.exists():
+            with suppress(OSError), FileLock(self.lock_path, timeout=0):
                 return self.summary()["status"].replace("running", "interrupted")  # it may just have ended
         return status
 
