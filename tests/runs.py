@@ -32,6 +32,7 @@ TINY = [
     "precision=fp32",
     "sample_prompt=''",
 ]
+ENDLESS = ("train.steps=100000", "compile=false")  # for a run that the test ends
 TIMING = ("tokens_per_s", "utilisation")
 # So that a run can name the callbacks in faults.py.
 ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))}

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from faults import callback
-from runs import ENVIRONMENT, curve, output, wait_until
+from runs import ENDLESS, ENVIRONMENT, curve, output, wait_until
 from vintagelm.cli import train as command
 from vintagelm.cli._settings import read_settings
 from vintagelm.errors import UserError
@@ -80,7 +80,7 @@ def test_failed_and_diverged_jobs_do_not_stop_the_rest_and_only_they_are_left(la
 
 
 def test_sigterm_saves_the_job_and_starts_no_other(lab):
-    grid = (*QUICK, "train.steps=100000", "seed=1,2")
+    grid = (*QUICK, *ENDLESS, "seed=1,2")
     first, second = runs(lab, *grid)
     process = lab.start("-m", *grid)
     wait_until(lambda: len(first.metrics()) > 2 or process.poll() is not None)

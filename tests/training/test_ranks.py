@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from faults import callback
-from runs import Lab, curve, final_weights, identical, kinds, output, wait_until
+from runs import ENDLESS, Lab, curve, final_weights, identical, kinds, output, wait_until
 
 # Seven sequences a step: neither the ranks nor the micro-batches divide it.
 UNEVEN = ("train.batch_size=7", "train.micro_batch_size=2", "model.dropout=0.1", "train.steps=20")
@@ -52,7 +52,7 @@ def test_changing_between_fsdp2_ddp_and_one_rank(lab, one_rank):
 
 
 def test_no_rank_outlives_the_first(lab):
-    first = lab.start("trainer.devices=2", "train.steps=100000")
+    first = lab.start("trainer.devices=2", *ENDLESS)
     wait_until(lambda: psutil.Process(first.pid).children())
     children = psutil.Process(first.pid).children()
     first.send_signal(signal.SIGKILL)  # before the second rank has connected

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from faults import callback
-from runs import Lab, curve, final_weights, identical, kinds, output, vintagelm, wait_until
+from runs import ENDLESS, Lab, curve, final_weights, identical, kinds, output, vintagelm, wait_until
 from vintagelm.errors import UserError
 from vintagelm.training.checkpoints import REACH, worth_keeping
 
@@ -79,9 +79,9 @@ def test_signals_are_handled_as_before_once_a_run_has_ended(lab):
 
 
 def test_a_signal_from_outside_and_a_second_process(lab):
-    first = lab.start("train.steps=100000", "snapshots.every=null")
+    first = lab.start(*ENDLESS, "snapshots.every=null")
     wait_until(lambda: len(lab.run().metrics()) > 3)
-    assert "Another process is training" in lab.command("train.steps=100000", expect=1)
+    assert "Another process is training" in lab.command(*ENDLESS, expect=1)
     assert lab.run().status() == "running"
     os.killpg(first.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
     assert first.wait(120) == 143
