@@ -136,12 +136,12 @@ def test_int8_must_be_right(lab, monkeypatch, error, expected):
     assert Probe(lab.job(), 2, torch.float32, CPU).verify(INT8) == expected
 
 
-@pytest.mark.parametrize(("threads", "ranks", "expected"), [(1, 1, "int8"), (2, 1, None), (1, 2, None)])
+@pytest.mark.parametrize(("threads", "ranks", "expected"), [(1, 1, INT8), (2, 1, COMPILED), (1, 2, COMPILED)])
 def test_more_cores_need_a_longer_run_to_repay_int8(lab, monkeypatch, threads, ranks, expected):
     pretend_cpu(monkeypatch, {"avx2"})
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     job = lab.job("precision=auto", "model.width=128", "train.steps=null", "train.flops=7e12")
-    assert candidates(job, ONE_PASS, ranks=ranks, **PLAIN_CPU).products == expected
+    assert candidates(job, ONE_PASS, ranks=ranks, **PLAIN_CPU) == expected
 
 
 def test_int8_is_not_for_a_pretrained_model_or_a_sweep(lab, monkeypatch):
