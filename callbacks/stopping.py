@@ -1,32 +1,28 @@
 """Stops all ranks at the next step boundary on SIGTERM, Ctrl-C or the time limit."""
 
-import signal
 import time
+from contextlib import ExitStack
 
 from vintagelm.training.callback import StepCallback
 from vintagelm.training.module import LanguageModel
-
-SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGUSR1  # SLURM sends the last ahead of a time limit when asked to
+from vintagelm.training.signals import request_stop_on_signal
 
 
 class Stopping(StepCallback):
     def __init__(self) -> None:
         self.started = time.monotonic()
-        self.earlier_handlers = {number: signal.getsignal(number) for number in SIGNALS}
+        self.earlier_handlers = ExitStack()
 
     def on_fit_start(self, trainer: object, model: LanguageModel) -> None:  # type: ignore[override]
         """Lightning puts back the handlers that it finds now, so ours also cover the last save and a rollback."""
-        self.on_start(model)
+        self.earlier_handlers.enter_context(request_stop_on_signal(model.requests))
 
     def on_start(self, model: LanguageModel) -> None:
         """Replace Lightning's handlers, which communicate from inside the handler, save nothing and exit with 0."""
-        requests = model.requests  # and not the model, which must be freed at a rollback
-        for number in SIGNALS:
-            signal.signal(number, lambda *_: requests.add("stop"))
+        request_stop_on_signal(model.requests)
 
     def close(self, status: str) -> None:
-        for number, handler in self.earlier_handlers.items():
-            signal.signal(number, handler)
+        self.earlier_handlers.close()
 
     def on_step_end(self, model: LanguageModel) -> None:
         hours = model.job.config.train.max_hours

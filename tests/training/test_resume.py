@@ -69,7 +69,7 @@ def test_stops_before_on_and_after_a_validation(lab, optim):
 
 def test_a_second_signal_does_not_cost_the_checkpoint_of_the_first(lab):
     lab.command(callback("Signal", step=8, name="SIGTERM"), callback("SignalInSave"), expect=143)
-    assert (lab.run().status(), max(lab.run().checkpoints())) == ("stopped", 9)
+    assert (lab.run().current_summary()["status"], max(lab.run().checkpoints())) == ("stopped", 9)
 
 
 def test_signals_are_handled_as_before_once_a_run_has_ended(lab):
@@ -82,7 +82,7 @@ def test_a_signal_from_outside_and_a_second_process(lab):
     first = lab.start(*ENDLESS, "snapshots.every=null")
     wait_until(lambda: len(lab.run().metrics()) > 3)
     assert "Another process is training" in lab.command(*ENDLESS, expect=1)
-    assert lab.run().status() == "running"
+    assert lab.run().current_summary()["status"] == "running"
     os.killpg(first.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
     assert first.wait(120) == 143
     assert "Traceback" not in output(first)

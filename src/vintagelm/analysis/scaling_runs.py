@@ -35,7 +35,7 @@ class Trial:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return self.run.summary() | {"status": self.run.status()}
+        return self.run.current_summary()
 
     @property
     def finished(self) -> bool:

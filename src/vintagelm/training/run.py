@@ -140,13 +140,14 @@ class Run:
     def summary(self) -> dict[str, Any]:
         return self.read("summary")
 
-    def status(self) -> str:
-        """The summary's, or `interrupted` if the process that wrote `running` has died."""
-        status = self.summary().get("status", "not started")
-        if status == "running" and self.lock_path.exists():
+    def current_summary(self) -> dict[str, Any]:
+        """Always with a status, which is `interrupted` if the process that wrote `running` has died."""
+        summary = {"status": "not started"} | self.summary()
+        if summary["status"] == "running" and self.lock_path.exists():
             with suppress(OSError), FileLock(self.lock_path, timeout=0):
-                return self.summary()["status"].replace("running", "interrupted")  # it may just have ended
-        return status
+                summary = self.summary()  # it may just have ended
+                summary["status"] = summary["status"].replace("running", "interrupted")
+        return summary
 
     def config(self) -> Config:
         path = self.path / "config.yaml"

@@ -21,6 +21,7 @@ import loky
 
 from vintagelm.training.config import Config
 from vintagelm.training.run import Run
+from vintagelm.training.signals import request_stop_on_signal
 
 log = logging.getLogger(__name__)
 
@@ -71,10 +72,11 @@ def run_chains(chains: list[Chain], free: list[Slot], fork: bool = False) -> dic
     side_by_side, total = len(free) > 1, len(jobs)
     running: dict[Any, tuple[Path, Slot]] = {}
     statuses: dict[Path, int] = {}
+    stop: set[str] = set()
 
-    with tempfile.TemporaryDirectory() as folder, _stopping(running) as signals:
+    with tempfile.TemporaryDirectory() as folder, request_stop_on_signal(stop), _ending(running):
         while True:
-            while free and not signals and (job := next((each for each in jobs if _may_start(each, statuses)), None)):
+            while free and not stop and (job := next((each for each in jobs if _may_start(each, statuses)), None)):
                 jobs.remove(job)
                 config, slot, file = _from_nearest(job), free.pop(0), Path(folder, f"{len(jobs)}.json")
                 file.write_text(json.dumps(config.plain()), encoding="utf-8")
@@ -85,14 +87,14 @@ def run_chains(chains: list[Chain], free: list[Slot], fork: bool = False) -> dic
                 running[process] = config.run_path, slot
             if not running:
                 return statuses
-            if signals:  # also reaches a job that was starting when the signal came
+            if stop:  # also reaches a job that was starting when the signal came
                 for process in running:
                     process.terminate()
             multiprocessing.connection.wait([process.sentinel for process in running], timeout=1)
             for process in [process for process in running if not process.is_alive()]:
                 path, slot = running.pop(process)
                 free.append(slot)
-                statuses[path] = EXIT_STATUS["stopped"] if signals and process.exitcode else process.exitcode
+                statuses[path] = EXIT_STATUS["stopped"] if stop and process.exitcode else process.exitcode
 
 
 def _may_start(job: Chain, statuses: dict[Path, int]) -> bool:
@@ -113,19 +115,14 @@ def _from_nearest(job: Chain) -> Config:
 
 
 @contextmanager
-def _stopping(running: dict[Any, Any]) -> Iterator[list[int]]:
-    """Yields the signals received. However the block is left, its jobs first save and end."""
-    signals: list[int] = []
-    numbers = signal.SIGTERM, signal.SIGINT, signal.SIGUSR1
-    handlers = {number: signal.signal(number, lambda received, _: signals.append(received)) for number in numbers}
+def _ending(running: dict[Any, Any]) -> Iterator[None]:
+    """However the block is left, its jobs first save and end."""
     try:
-        yield signals
+        yield
     finally:
         for process in running:
             process.terminate()
             process.join()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def _job(settings: Path, environment: dict[str, str], output: Path | None) -> None:
