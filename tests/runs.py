@@ -28,6 +28,7 @@ TINY = [
     "validation.tokens=1000",
     "checkpoint.every=7",
     "snapshots.every=10",
+    "callbacks.dynamics.sample_tokens=2",
     "trainer.accelerator=cpu",
     "precision=fp32",
     "sample_prompt=''",
