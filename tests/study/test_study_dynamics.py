@@ -81,7 +81,8 @@ def test_recorded_losses_and_norms(finished_run):
 
 def test_live_through_a_rollback_equals_afterwards_and_leaves_training_alone(lab, capsys):
     settings = callback("NaNGradient", first=23, last=25), "snapshots.early=false", "snapshots.every=7"
-    live, later = lab.train(*settings), lab.train(*settings, "callbacks.dynamics=null", name="later")
+    live = lab.train(*settings, "callbacks.dynamics.sample_tokens=24")  # the default, which the command takes
+    later = lab.train(*settings, "callbacks.dynamics=null", name="later")
     assert (live.path / "abandoned").exists()
     assert identical(live, later)
     assert not tables(later)
