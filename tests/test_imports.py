@@ -40,12 +40,13 @@ def test_imports_go_one_way(part):
 
 def test_training_leaves_the_unused_metrics_out_and_a_callback_can_still_use_them(lab):
     script = """
-import sys
+import gc, sys
 from vintagelm.cli.train import main
 
 assert main(sys.argv[1:]) == 0
 assert not {"torchmetrics.text", "scipy.stats", "transformers"} & set(sys.modules)
 assert (sys.get_lazy_imports(), sys.get_lazy_imports_filter()) == ("normal", None)
+assert gc.isenabled()
 
 import scipy.signal, torch, torchmetrics
 

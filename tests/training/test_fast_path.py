@@ -8,7 +8,7 @@ import torch
 
 from faults import callback
 from vintagelm.cli._settings import read_settings
-from vintagelm.model.decoder import Decoder
+from vintagelm.model.decoder import MLP, Decoder
 from vintagelm.model.memory import Passes
 from vintagelm.training import checkpoints, module, probe
 from vintagelm.training.fast_path import FastPath, candidates
@@ -232,6 +232,17 @@ def test_a_graph_that_ignores_its_new_inputs_is_not_used(lab, monkeypatch, stale
     for name in ("probe", "optimizer"):
         monkeypatch.setattr(f"vintagelm.training.{name}.Replayed", ignoring if name == stale else lambda each: each)
     assert Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(replayed=True)).replayed == (stale is None)
+
+
+@pytest.mark.parametrize(("on_gpu", "outputs"), [(False, [128, 32]), (True, [64, 64, 32])])
+def test_a_compiled_mlp_joins_its_first_two_products_except_on_a_gpu(lab, monkeypatch, on_gpu, outputs):
+    mlp, x = MLP(lab.job().model), torch.randn(2, 5, 32)
+    expected = mlp.down(torch.nn.functional.silu(mlp.gate(x)) * mlp.up(x))
+    mlp.product = mock.Mock(wraps=mlp.product)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", on_gpu)
+    torch.testing.assert_close(mlp(x), expected)
+    assert [len(call.args[1]) for call in mlp.product.call_args_list] == outputs
 
 
 def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():

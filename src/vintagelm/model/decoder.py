@@ -42,13 +42,14 @@ class Projecting(nn.Module):
         super().__init__()
         self.product: Product = F.linear  # used only when compiled
 
-    def project(self, x: Tensor, *layers: nn.Linear) -> Sequence[Tensor]:
+    def project(self, x: Tensor, *layers: nn.Linear, apart: bool = False) -> Sequence[Tensor]:
         """Each layer applied to x. Compiled, they become one product, and their joining rides along with their cast."""
         weights = [each.weight.to(x.dtype) for each in layers]
         biases = [each.bias.to(x.dtype) for each in layers if each.bias is not None]
-        if not torch.compiler.is_compiling():
-            return [F.linear(x, weight, bias) for weight, bias in zip_longest(weights, biases)]
-        joined = self.product(x, torch.cat(weights), torch.cat(biases) if biases else None)
+        product = self.product if torch.compiler.is_compiling() else F.linear
+        if apart or not torch.compiler.is_compiling():
+            return [product(x, weight, bias) for weight, bias in zip_longest(weights, biases)]
+        joined = product(x, torch.cat(weights), torch.cat(biases) if biases else None)
         return joined.split([each.out_features for each in layers], dim=-1)
 
 
@@ -111,10 +112,8 @@ class MLP(Projecting):
     def forward(self, x: Tensor) -> Tensor:
         if self.gate is None:
             hidden = F.gelu(self.project(x, self.up)[0], approximate=self.approximate)
-        elif x.is_cuda:  # Inductor joins their two gradients at half the speed of the card's memory
-            hidden = F.silu(self.project(x, self.gate)[0]) * self.project(x, self.up)[0]
-        else:
-            gate, up = self.project(x, self.gate, self.up)
+        else:  # on a GPU, Inductor would join their two gradients at half the speed of its memory
+            gate, up = self.project(x, self.gate, self.up, apart=x.is_cuda)
             hidden = F.silu(gate) * up
         return self.project(hidden, self.down)[0]
 

@@ -101,10 +101,10 @@ def candidates(
     config, model = job.config, job.model
     if config.compile is False:
         return FastPath()
-    tokens = math.inf if config.compile is True else job.steps * config.train.step_tokens
+    steps = math.inf if config.compile is True else job.steps
     if device.type == "cpu":
-        tokens /= ranks * torch.get_num_threads()
-    flops, activations = tokens * job.flops(1) / config.train.step_tokens, tokens * model.layers * model.width
+        steps /= ranks * torch.get_num_threads()
+    flops, activations = steps * job.flops(1), steps * config.train.step_tokens * model.layers * model.width
     products = _eight_bit_offer(job, passes, dtype, device)
     if products and not (so_far.products == products if so_far else _pays(products, model, flops)):
         products = None

@@ -8,8 +8,8 @@ from contextlib import contextmanager, nullcontext
 from filelock import FileLock, Timeout
 
 from vintagelm.errors import UserError
-from vintagelm.lazy_imports import lazy_metrics
 from vintagelm.prepare import prepare
+from vintagelm.quick_imports import lazy_metrics, uncollected
 from vintagelm.training.config import Config
 from vintagelm.training.job import Job
 from vintagelm.training.ranks import is_first_rank, tie_ranks_to_first
@@ -51,7 +51,7 @@ def train(config: Config) -> str:
 
         # Beside the data, and so on the volume: a new pod does not compile again.
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(config.data_path.resolve() / "compiled"))
-        with lazy_metrics():
+        with lazy_metrics(), uncollected():
             from vintagelm.training.fit import fit  # Lightning is slow to import, so bad input is refused first
 
         return fit(job)

@@ -1,11 +1,22 @@
-"""Putting off what other libraries import and we never use."""
+"""Quicker imports of the training stack."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Lightning needs one class of torchmetrics, which imports every metric, and with them much of SciPy and transformers.
 PACKAGES = ("torchmetrics", "scipy.signal")
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Imports make many objects and little garbage, and looking for it would take a tenth of their time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @contextmanager
