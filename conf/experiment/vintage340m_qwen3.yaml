@@ -1,8 +1,10 @@
 # @package _global_
-# vintage340m with QK-norm, which lowered the loss of smaller models. Its snapshots are Qwen3s.
+# vintage340m with QK-norm for a lower loss, and heads of size 128 for speed. Its snapshots are Qwen3s.
 defaults:
   - vintage340m
   - _self_
 
 model:
   qk_norm: true
+  heads: 8
+  kv_heads: 2

@@ -94,6 +94,7 @@ def test_a_wheel_trains_elsewhere_with_the_users_own_config(tmp_path):
     done = vintagelm("train", "--config-dir", "mine", "experiment=short", **installed)
     assert done.returncode == 0, done.stderr
     assert "3 steps" in done.stdout and "\nMine" in done.stdout and "vintagelm sample runs/short" in done.stdout
+    assert "leaked" not in done.stderr  # as Triton's bindings complain when an exit skips the collector
 
 
 def test_the_entry_point_passes_signals_on_and_knows_when_it_is_done(lab):

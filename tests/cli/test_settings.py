@@ -51,7 +51,7 @@ def test_vintage340m_carries_the_published_run():
     assert (settings.train.context, settings.train.batch_size, settings.train.epochs) == (4096, 120, 2)
     assert (settings.tokenizer.vocab_size, settings.model.family) == (32_000, "llama")
     second = read_settings(["experiment=vintage340m_qwen3"])[0].config
-    assert (second.model.family, second.model.parameters) == ("qwen3", 336_899_584)
+    assert (second.model.family, second.model.head_width, second.model.parameters) == ("qwen3", 128, 336_902_144)
     assert (second.data, second.train, second.optim) == (settings.data, settings.train, settings.optim)
 
 

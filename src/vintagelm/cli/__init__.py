@@ -4,8 +4,6 @@ They import nothing heavy until their arguments have been read, so that help com
 """
 
 import argparse
-import atexit
-import gc
 import logging
 import os
 import pkgutil
@@ -21,7 +19,6 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     command = _parser().parse_args(arguments[:1]).command
     _log_to_console()
-    atexit.register(gc.freeze)  # or the exit spends a second collecting torch's objects
     try:
         sys.exit(import_module(f"{__name__}.{command}").main(arguments[1:]))
     except BrokenPipeError:  # as with `| head`
