@@ -19,7 +19,7 @@ class Stopping(StepCallback):
 
     def on_start(self, model: LanguageModel) -> None:
         """Replace Lightning's handlers, which communicate from inside the handler, save nothing and exit with 0."""
-        request_stop_on_signal(model.requests)
+        request_stop_on_signal(model.requests)  # not kept: Lightning's would hold on to the model after a rollback
 
     def close(self, status: str) -> None:
         self.earlier_handlers.close()

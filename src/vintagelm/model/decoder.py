@@ -43,7 +43,7 @@ class Projecting(nn.Module):
         self.product: Product = F.linear  # used only when compiled
 
     def project(self, x: Tensor, *layers: nn.Linear, apart: bool = False) -> Sequence[Tensor]:
-        """Each layer applied to x. Compiled, they become one product, and their joining rides along with their cast."""
+        """Each layer applied to x. Compiled and not `apart`, they are one product, joined as they are cast."""
         weights = [each.weight.to(x.dtype) for each in layers]
         biases = [each.bias.to(x.dtype) for each in layers if each.bias is not None]
         product = self.product if torch.compiler.is_compiling() else F.linear
