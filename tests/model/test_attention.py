@@ -49,3 +49,11 @@ def test_where_bands_are_used(monkeypatch, dtype, tokens, amx, compiling, band):
     monkeypatch.setattr(attention, "attend_in_bands", lambda *given: given[-1])
     monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *_, **__: None)
     assert attention.attend(*torch.zeros(3, 1, 2, tokens, 4, dtype=dtype)) == band
+
+
+@pytest.mark.parametrize(("dtype", "key_heads"), [(torch.float32, 6), (torch.bfloat16, 2)])
+def test_on_a_gpu_only_fp32_gets_a_key_for_each_head(monkeypatch, dtype, key_heads):
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda query, key, *_, **__: key.shape[1])
+    assert attention.attend(*(torch.zeros(1, heads, 8, 4, dtype=dtype) for heads in (6, 2, 2))) == key_heads

@@ -6,11 +6,12 @@ from unittest import mock
 import pytest
 import torch
 
-from faults import callback
 from vintagelm.cli._settings import read_settings
+from vintagelm.model import attention
 from vintagelm.model.decoder import MLP, Decoder
+from vintagelm.model.loss import NextTokenLoss
 from vintagelm.model.memory import Passes
-from vintagelm.training import checkpoints, module, probe
+from vintagelm.training import fp8, int8, module, probe
 from vintagelm.training.fast_path import FastPath, candidates
 from vintagelm.training.probe import Probe
 
@@ -115,10 +116,28 @@ def test_a_part_that_fails_is_left_out_and_named(lab, monkeypatch, error, fp8_se
     assert warnings == [f"Training without {each}" for each in said]
 
 
+def test_only_eight_bits_may_be_a_fifth_off(lab, monkeypatch):
+    monkeypatch.setattr(Probe, "error", lambda self, path: 0.2)
+    verify = Probe(lab.job(), 2, torch.float32, CPU).verify
+    assert (verify(INT8), verify(COMPILED)) == (INT8, FastPath())
+
+
+def test_a_keys_bias_does_not_fail_the_probe(lab, monkeypatch):
+    """Without rotation its true gradient is zero, so what it gets is all rounding."""
+    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: path.compiled and shift(decoder.blocks[0].attention))
+
+    def shift(attention):
+        attention.key.bias.register_hook(lambda gradient: gradient + 1e-7)
+
+    assert Probe(lab.job("model=gpt250k"), 2, torch.float32, CPU).error(COMPILED) < 1e-4
+
+
 def test_a_kernel_that_does_not_compile_gives_way_to_the_compiler(lab, monkeypatch):
+    monkeypatch.setattr(torch.compiler, "reset", reset := mock.Mock())
     monkeypatch.setattr(Probe, "_fastest_attention", lambda self: "cuDNN")
     monkeypatch.setattr(Probe, "error", staticmethod(lambda path: bool(path.attention) and broken(path)))
     assert Probe(lab.job(), 2, torch.float32, CPU).verify(COMPILED) == COMPILED
+    reset.assert_called_once()
 
 
 def test_the_probe_sees_a_fault_in_one_small_tensor(lab, monkeypatch):
@@ -144,6 +163,14 @@ def test_more_cores_need_a_longer_run_to_repay_int8(lab, monkeypatch, threads, r
     assert candidates(job, ONE_PASS, ranks=ranks, **PLAIN_CPU) == expected
 
 
+@pytest.mark.parametrize(("vocabulary", "expected"), [(2**16, INT8), (2**17, COMPILED)])
+def test_int8_is_not_for_more_logits_than_its_loss_can_hold(lab, monkeypatch, vocabulary, expected):
+    pretend_cpu(monkeypatch, {"avx2"})
+    job = lab.job(*LARGE)
+    job.model = replace(job.model, vocab_size=vocabulary)
+    assert candidates(job, Passes(1, 128), **PLAIN_CPU) == expected
+
+
 def test_int8_is_not_for_a_pretrained_model_or_a_sweep(lab, monkeypatch):
     pretend_cpu(monkeypatch, {"avx2"})
     job = lab.job(*LARGE)
@@ -152,79 +179,50 @@ def test_int8_is_not_for_a_pretrained_model_or_a_sweep(lab, monkeypatch):
         assert candidates(job, ONE_PASS, **PLAIN_CPU) == COMPILED
 
 
-def fake_fp8(monkeypatch, error):
-    """Products that add `error` to the mean loss."""
-
-    def apply(path, decoder):
-        if path.products:
-            decoder.loss.register_forward_hook(lambda _, given, loss: loss + error * 192 * torch.is_grad_enabled())
-
-    monkeypatch.setattr(FastPath, "apply", apply)
-    monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
-    monkeypatch.setattr(module, "candidates", lambda *given: given[-1] or FastPath(products="fp8"))
-
-
-@pytest.mark.parametrize(("error", "dropped"), [(0.002, False), (0.05, True)])
-def test_eight_bits_are_dropped_once_they_move_the_loss(lab, monkeypatch, error, dropped):
-    fake_fp8(monkeypatch, error)
-    plain_losses = [row["loss"] - error for row in lab.train("model.dropout=0.1", name="unchecked").metrics()]
-    run = lab.train("model.dropout=0.1", "callbacks.rounding.every=10")
-    assert [(event["step"], event["kind"]) for event in run.events()] == [(10, "rounding"), (10, "resume")] * dropped
-    errors = [row["loss"] - plain for row, plain in zip(run.metrics(), plain_losses, strict=True)]
-    assert errors == pytest.approx([error] * 10 + [0 if dropped else error] * 20, abs=1e-4)
-    assert checkpoints.load(run.checkpoint_path(30))["fp8"] != dropped
+@pytest.mark.parametrize(
+    ("products", "width", "vocabulary", "in_blocks", "loss"),
+    [
+        ("fp8", 128, 1024, fp8.linear, NextTokenLoss),
+        ("int8", 128, 1024, int8.linear, int8.Loss),
+        ("int8", 128, 512, int8.linear, NextTokenLoss),
+        ("int8", 64, 1024, torch.nn.functional.linear, int8.Loss),
+    ],
+)
+def test_which_parts_get_eight_bits(lab, products, width, vocabulary, in_blocks, loss):
+    decoder = Decoder(replace(lab.job().model, width=width, vocab_size=vocabulary))
+    FastPath(products=products).apply(decoder)
+    assert {part.product for block in decoder.blocks for part in (block.attention, block.mlp)} == {in_blocks}
+    assert type(decoder.loss) is loss
 
 
-def test_the_drop_saves_once(lab, monkeypatch):
-    fake_fp8(monkeypatch, 0.05)
-    monkeypatch.setattr(checkpoints, "save", save := mock.Mock(wraps=checkpoints.save))
-    run = lab.train("callbacks.rounding.every=7")
-    assert [call.args[1]["step"] for call in save.call_args_list if call.args[0] == run] == [7, 14, 21, 28, 30]
+def test_the_compile_cache_is_told_the_attention_kernel(lab):
+    with torch.compiler.config.patch(cache_key_tag=""):
+        FastPath(compiled=True, attention="cuDNN").apply(Decoder(lab.job().model))
+        assert torch.compiler.config.cache_key_tag == "cuDNN"
 
 
-def test_eight_bits_are_dropped_in_a_run_without_checkpoints(lab, monkeypatch):
-    fake_fp8(monkeypatch, 0.05)
-    run = lab.train("callbacks.rounding.every=10", "callbacks.checkpoints=null")
-    assert [(event["step"], event["kind"]) for event in run.events()] == [(10, "rounding"), (10, "resume")]
+def test_a_run_attends_with_the_chosen_kernel_and_recomputes_the_planned_blocks(lab, monkeypatch):
+    attend, seen = attention.F.scaled_dot_product_attention, []
+
+    def noting(*inputs, **options):
+        seen.append(not torch.backends.cuda.math_sdp_enabled())
+        return attend(*inputs, **options)
+
+    monkeypatch.setattr(attention.F, "scaled_dot_product_attention", noting)
+    monkeypatch.setattr(Probe, "_fastest_attention", lambda self: "flash")
+    monkeypatch.setattr(module, "plan_passes", lambda *_: Passes(1, 6, recomputed_blocks=1))
+    lab.train("train.steps=5", "model.layers=2")
+    assert sum(seen) == 5 * (2 + 1)
 
 
-@pytest.mark.parametrize(("signalled", "stopped"), [(9, 10), (10, 11)])
-def test_a_stop_beside_the_drop_is_obeyed_and_saved(lab, monkeypatch, signalled, stopped):
-    fake_fp8(monkeypatch, 0.05)
-    run = lab.train("callbacks.rounding.every=10", callback("Signal", step=signalled, name="SIGTERM"), expect="stopped")
-    assert max(run.checkpoints()) == stopped
-    assert not checkpoints.load(run.checkpoint_path(stopped))["fp8"]
-
-
-def test_a_resume_that_cannot_keep_its_rounding_says_so(lab):
-    run = lab.train(callback("Signal", step=8, name="SIGTERM"), expect="stopped")
-    checkpoints.save(run, checkpoints.load(run.checkpoint_path(9)) | {"fp8": True}, keep=2)
-    assert "without fp8" in lab.train().events()[-1]["message"]
-
-
-@pytest.mark.parametrize("began_with", ["fp8", "int8", None])
-def test_a_checkpoint_tells_the_resumed_run_its_rounding(lab, monkeypatch, began_with):
-    """With None, the checkpoint is made to look like one from before there were 8-bit products."""
-    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: None)
-    monkeypatch.setattr(Probe, "verify", lambda self, wanted, fp8_if_slower: wanted)
-    monkeypatch.setattr(module, "candidates", lambda *_: FastPath(products=began_with))
-    run = lab.train(callback("Signal", step=8, name="SIGTERM"), expect="stopped")
-    if not began_with:
-        state = checkpoints.load(run.checkpoint_path(9))
-        del state["fp8"], state["int8"]
-        checkpoints.save(run, state, keep=2)
-    monkeypatch.setattr(module, "candidates", lambda *given: given[-1])
-    state = checkpoints.load(lab.train().checkpoint_path(30))
-    assert (state["fp8"], state["int8"]) == (began_with == "fp8", began_with == "int8")
-
-
-def test_a_compiler_that_gives_wrong_gradients_is_not_used(lab, monkeypatch):
-    monkeypatch.setattr(Decoder, "compile_parts", lambda self: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
+def test_a_compiler_that_gives_wrong_gradients_is_not_used(lab, monkeypatch, caplog):
+    monkeypatch.setattr(Decoder, "compile_parts", lambda self, _: self.norm.register_forward_hook(lambda *x: 2 * x[2]))
     assert not Probe(lab.job(), 2, torch.float32, CPU).verify(COMPILED).compiled
+    assert "its results are off" in caplog.text  # the probe also turns down whatever raises, such as a stale mock
 
 
 @pytest.mark.parametrize("stale", [None, "probe", "optimizer"])
-def test_a_graph_that_ignores_its_new_inputs_is_not_used(lab, monkeypatch, stale):
+def test_a_graph_that_ignores_its_new_inputs_is_not_used(lab, monkeypatch, caplog, stale):
     def ignoring(function):
         seen = []
         return lambda tensor: seen.append(tensor) or function(seen[:2][-1])
@@ -232,6 +230,7 @@ def test_a_graph_that_ignores_its_new_inputs_is_not_used(lab, monkeypatch, stale
     for name in ("probe", "optimizer"):
         monkeypatch.setattr(f"vintagelm.training.{name}.Replayed", ignoring if name == stale else lambda each: each)
     assert Probe(lab.job(), 2, torch.float32, CPU).verify(FastPath(replayed=True)).replayed == (stale is None)
+    assert ("its results are off" in caplog.text) == bool(stale)
 
 
 @pytest.mark.parametrize(("on_gpu", "outputs"), [(False, [128, 32]), (True, [64, 64, 32])])
@@ -245,9 +244,12 @@ def test_a_compiled_mlp_joins_its_first_two_products_except_on_a_gpu(lab, monkey
     assert [len(call.args[1]) for call in mlp.product.call_args_list] == outputs
 
 
-def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():
-    from vintagelm.training import fp8
+@pytest.mark.compiles
+def test_fp8_compiles_with_its_own_settings_and_passes_its_check(lab):
+    assert 0.05 < Probe(lab.job(), 2, torch.bfloat16, CPU).error(FP8) < probe.EIGHT_BIT_ERROR
 
+
+def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():
     generator = torch.Generator().manual_seed(0)
     x, weight, bias = (torch.randn(shape, generator=generator) for shape in [(2, 16, 32), (48, 32), (48,)])
     inputs = [each.requires_grad_() for each in (x, weight, bias)]

@@ -12,7 +12,6 @@ from transformers import AutoModelForCausalLM
 from faults import callback
 from runs import curve, distance, identical
 from vintagelm.analysis.devices import peak_flops
-from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.training import hardware
@@ -21,7 +20,6 @@ from vintagelm.training.optimizer import MuonAdamW, orthogonalise
 from vintagelm.training.schedule import lr_factor
 
 SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100, zero_init=False)
-VINTAGE = ModelConfig(layers=20, width=1024, heads=16, kv_heads=4, mlp_width=4096, context=4096, vocab_size=32_000)
 CPU = torch.device("cpu")
 
 
@@ -77,6 +75,16 @@ def test_three_steps_come_near_the_nearest_orthogonal_matrix(shape, size):
     values = torch.stack([spread, torch.ones_like(spread), spread == 1, torch.zeros_like(spread)])
     ours = orthogonalise(size * left * values[:, None] @ right, quickly=True)
     assert torch.linalg.matrix_norm(ours - left * values.sign()[:, None] @ right, 2).max() < 0.101
+
+
+@pytest.mark.parametrize(("optim", "width", "ratio"), [("muon", 32, 2), ("muon", 512, 0.25), ("adamw", 512, 1)])
+def test_a_wider_embedding_takes_smaller_steps_beside_muon(lab, optim, width, ratio):
+    decoder = Decoder(replace(SMALL, layers=1, width=width)).initialise(0)
+    config = lab.config(f"optim={optim}", "optim.weight_decay=0").optim
+    start = decoder.embedding.weight.detach().clone()
+    backward(decoder)
+    MuonAdamW(decoder, replace(config, centre_embedding=False)).step()
+    assert (decoder.embedding.weight - start).abs().median().item() == pytest.approx(ratio * config.lr, rel=1e-2)
 
 
 def test_only_int8_takes_the_three_steps(lab):
@@ -171,43 +179,6 @@ def test_what_auto_chooses(monkeypatch):
         assert hardware.compute_dtype("auto", CPU) == hardware.compute_dtype("auto", torch.device("cuda")) == dtype
     assert peak_flops("NVIDIA GeForce RTX 5090") == 209.5e12
     assert peak_flops("NVIDIA GeForce RTX 5090 Laptop GPU") is None
-
-
-@pytest.mark.parametrize(("dtype", "amx"), [(torch.float32, False), (torch.bfloat16, False), (torch.bfloat16, True)])
-@pytest.mark.parametrize("switches", [{}, {"qk_norm": True, "dropout": 0.1}, {"mlp": "gelu"}])
-def test_the_memory_estimate_covers_what_autograd_keeps(monkeypatch, dtype, amx, switches):
-    monkeypatch.setattr("vintagelm.model.attention.HAS_AMX", amx)
-
-    def kept(layers, rows):
-        decoder, storages = Decoder(replace(SMALL, layers=layers, **switches), dtype), {}
-
-        def note(tensor):
-            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor
-
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            hidden = decoder.hidden(torch.zeros(rows, 32, dtype=torch.long), dropout_seeds=range(rows))
-        assert hidden.requires_grad
-        return sum(storages.values())
-
-    per_token = (kept(2, 2) - kept(2, 1) - kept(1, 2) + kept(1, 1)) / 32
-    banded = dtype == torch.bfloat16 and not amx
-    assert per_token <= memory.block_bytes(replace(SMALL, **switches), dtype.itemsize, banded) < 1.3 * per_token
-
-
-@pytest.mark.parametrize(("gigabytes", "recomputes"), [(80, False), (32, False), (24, False), (12, True)])
-def test_vintage340m_is_split_to_fit_a_card(gigabytes, recomputes):
-    budget = memory.USABLE_SHARE * gigabytes * 2**30 - memory.state_bytes(VINTAGE)
-    passes = memory.plan_passes(VINTAGE, 4096, 120, "auto", budget, 2, "cuda")
-    assert passes.count * passes.rows == 120
-    assert (0 < passes.recomputed_blocks < 20) == recomputes
-    assert memory.pass_bytes(VINTAGE, passes.rows * 4096, passes.recomputed_blocks, 2, "cuda") <= budget
-
-
-@pytest.mark.parametrize(("width", "item_bytes", "rows"), [(256, 2, 8), (512, 2, 4), (512, 4, 8), (4096, 2, 1)])
-def test_a_wide_model_takes_smaller_passes_on_a_cpu_in_bf16(width, item_bytes, rows):
-    passes = memory.plan_passes(replace(SMALL, width=width), 256, 16, "auto", math.inf, item_bytes, "cpu")
-    assert (passes.rows, passes.count) == (rows, 16 // rows)
 
 
 @pytest.mark.parametrize(
