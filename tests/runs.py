@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vintagelm.cli._settings import read_settings
+from vintagelm.model.config import ModelConfig
 from vintagelm.prepare import prepare
 from vintagelm.training.job import Job
 from vintagelm.training.run import Run
@@ -33,6 +34,7 @@ TINY = [
     "precision=fp32",
     "sample_prompt=''",
 ]
+SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100, zero_init=False)
 ENDLESS = ("train.steps=100000", "compile=false")  # for a run that the test ends
 TIMING = ("tokens_per_s", "utilisation")
 # So that a run can name the callbacks in faults.py.

@@ -124,10 +124,10 @@ def test_only_eight_bits_may_be_a_fifth_off(lab, monkeypatch):
 
 def test_a_keys_bias_does_not_fail_the_probe(lab, monkeypatch):
     """Without rotation its true gradient is zero, so what it gets is all rounding."""
-    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: path.compiled and shift(decoder.blocks[0].attention))
+    monkeypatch.setattr(FastPath, "apply", lambda path, decoder: path.compiled and shift(decoder.blocks[0]))
 
-    def shift(attention):
-        attention.key.bias.register_hook(lambda gradient: gradient + 1e-7)
+    def shift(block):
+        block.attention.key.bias.register_hook(lambda gradient: gradient + 1e-7)
 
     assert Probe(lab.job("model=gpt250k"), 2, torch.float32, CPU).error(COMPILED) < 1e-4
 

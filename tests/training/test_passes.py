@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
+from runs import SMALL
 from vintagelm.model import memory
 from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.training import fast_path
 
-SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100)
 VINTAGE = ModelConfig(layers=20, width=1024, heads=16, kv_heads=4, mlp_width=4096, context=4096, vocab_size=32_000)
 
 

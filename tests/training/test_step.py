@@ -10,16 +10,14 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from faults import callback
-from runs import curve, distance, identical
+from runs import SMALL, curve, distance, identical
 from vintagelm.analysis.devices import peak_flops
-from vintagelm.model.config import ModelConfig
 from vintagelm.model.decoder import Decoder
 from vintagelm.training import hardware
 from vintagelm.training.fast_path import FastPath
 from vintagelm.training.optimizer import MuonAdamW, orthogonalise
 from vintagelm.training.schedule import lr_factor
 
-SMALL = ModelConfig(layers=2, width=64, heads=4, kv_heads=2, mlp_width=96, context=32, vocab_size=100, zero_init=False)
 CPU = torch.device("cpu")
 
 
