@@ -260,3 +260,12 @@ def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():
         assert (each - expected).norm() < 0.08 * expected.norm()  # gradients keep two bits
     assert not ours.equal(plain)
     assert fp8.linear(x, torch.zeros_like(weight), None).eq(0).all()
+
+
+@pytest.mark.parametrize(("size", "kept"), [(1e-5, 1e-5), (200, 200), (1e6, fp8.HEADROOM)])
+def test_fp8_keeps_the_gradient_of_a_token_outside_its_sample_or_caps_it(size, kept):
+    x, gradient = torch.ones(1, 32, 16, requires_grad=True), torch.ones(1, 32, 16)
+    gradient[0, 1] = size
+    fp8.linear(x, torch.eye(16), None).backward(gradient)
+    gradient[0, 1] = kept
+    torch.testing.assert_close(x.grad, gradient, rtol=0.125, atol=0)

@@ -73,5 +73,3 @@ def _log_to_console() -> None:
     log = logging.getLogger("vintagelm")
     log.handlers, log.propagate = [_AboveProgressBars()], False
     log.setLevel(logging.INFO if is_first_rank() else logging.WARNING)
-    for name in ("torchao", "torch.utils._pytree"):  # on import, by transformers too, torchao warns of unused parts
-        logging.getLogger(name).setLevel(logging.ERROR)

@@ -42,12 +42,13 @@ class Projecting(nn.Module):
         super().__init__()
         self.product: Product = F.linear  # used only when compiled
 
-    def project(self, x: Tensor, *layers: nn.Linear, apart: bool = False) -> Sequence[Tensor]:
-        """Each layer applied to x. Compiled and not `apart`, they are one product, joined as they are cast."""
+    def project(self, x: Tensor, *layers: nn.Linear) -> Sequence[Tensor]:
+        """Each layer applied to x. Compiled for a CPU, they are one product, joined as they are cast."""
         weights = [each.weight.to(x.dtype) for each in layers]
         biases = [each.bias.to(x.dtype) for each in layers if each.bias is not None]
         product = self.product if torch.compiler.is_compiling() else F.linear
-        if apart or not torch.compiler.is_compiling():
+        # On a GPU, Inductor would join their gradients at half the speed of its memory.
+        if x.is_cuda or not torch.compiler.is_compiling():
             return [product(x, weight, bias) for weight, bias in zip_longest(weights, biases)]
         joined = product(x, torch.cat(weights), torch.cat(biases) if biases else None)
         return joined.split([each.out_features for each in layers], dim=-1)
@@ -112,8 +113,8 @@ class MLP(Projecting):
     def forward(self, x: Tensor) -> Tensor:
         if self.gate is None:
             hidden = F.gelu(self.project(x, self.up)[0], approximate=self.approximate)
-        else:  # on a GPU, Inductor would join their two gradients at half the speed of its memory
-            gate, up = self.project(x, self.gate, self.up, apart=x.is_cuda)
+        else:
+            gate, up = self.project(x, self.gate, self.up)
             hidden = F.silu(gate) * up
         return self.project(hidden, self.down)[0]
 
