@@ -262,7 +262,7 @@ def test_fp8_products_are_close_to_plain_ones_and_survive_zero_weights():
     assert fp8.linear(x, torch.zeros_like(weight), None).eq(0).all()
 
 
-@pytest.mark.parametrize(("size", "kept"), [(1e-5, 1e-5), (200, 200), (1e6, fp8.HEADROOM)])
+@pytest.mark.parametrize(("size", "kept"), [(1e-5, 1e-5), (200, 200), (1e6, 256)])
 def test_fp8_keeps_the_gradient_of_a_token_outside_its_sample_or_caps_it(size, kept):
     x, gradient = torch.ones(1, 32, 16, requires_grad=True), torch.ones(1, 32, 16)
     gradient[0, 1] = size

@@ -21,6 +21,16 @@ Rotation = tuple[Tensor, Tensor]  # cosines and sines, each (T, 1, K/2)
 Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # computes what F.linear does
 
 
+def as_product(function: type[torch.autograd.Function]) -> Product:
+    """From a function of two matrices, the tokens and the weight."""
+
+    def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        result = function.apply(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])
+        return result if bias is None else result + bias
+
+    return linear
+
+
 class LayerCache:
     """One layer's keys and values for the tokens read so far."""
 

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vintagelm.model.decoder import as_product
+
 VALUES, GRADIENTS = torch.float8_e4m3fn, torch.float8_e5m2
 # Finding a gradient's largest value would take another pass over it. Its type spans 30 powers of two, so it is
 # scaled by a sample of the tokens instead, and the top 8 powers are left for what the sample missed.
@@ -41,6 +43,4 @@ class _Linear(torch.autograd.Function):
         )
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    result = _Linear.apply(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])
-    return result if bias is None else result + bias
+linear = as_product(_Linear)

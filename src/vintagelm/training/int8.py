@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vintagelm.model.decoder import as_product
 from vintagelm.model.loss import IGNORED, NextTokenLoss, chunk_count
 
 EIGHT_BITS, SEVEN_BITS = 127, 63  # the largest magnitudes
@@ -67,9 +68,7 @@ class _Linear(torch.autograd.Function):
         return product(gradient, weight), product(x.T, gradient, SEVEN_BITS, EIGHT_BITS).T
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    result = _Linear.apply(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])
-    return result if bias is None else result + bias
+linear = as_product(_Linear)
 
 
 @torch.compile(dynamic=False)
