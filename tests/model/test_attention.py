@@ -39,7 +39,8 @@ def test_grouped_heads_in_bf16(monkeypatch, context):
         (torch.bfloat16, 256, True, True, None),
         (torch.float32, 256, True, True, 64),
         (torch.float32, 256, False, False, None),
-        (torch.float32, 257, False, True, None),
+        (torch.float32, 512, False, True, 128),
+        (torch.float32, 513, False, True, None),
         (torch.float64, 256, False, True, None),
     ],
 )

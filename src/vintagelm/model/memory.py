@@ -13,7 +13,7 @@ CPU_BF16_PASS_VALUES = 2**19  # tokens times width: a wide model is as fast in s
 CHUNK_LOGITS = {"cpu": 2**21, "mps": 2**26, "cuda": 2**27}
 CHUNK_TOKENS = 256  # but at least these, since each chunk reads the whole head
 # Attention in bands on a CPU, by the bytes in a number. It keeps its weights, so it is only for short contexts.
-BAND_TOKENS, BANDED_CONTEXT = {2: 128, 4: 64}, {2: 1024, 4: 256}
+BAND_TOKENS, BANDED_CONTEXT = {2: 128, 4: 64}, {2: 1024, 4: 512}
 USABLE_SHARE = 0.85  # the rest is left to the driver, workspaces and fragmentation
 
 
